@@ -1,0 +1,4 @@
+from minigpt.commands import main
+
+if __name__ == "__main__":
+    main()

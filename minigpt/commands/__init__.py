@@ -1,0 +1,42 @@
+"""The `minigpt` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import re
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from minigpt import __version__
+from minigpt.process import command, quick_imports
+
+COMMANDS = {
+    "sample": "Write text with a trained run.",
+    "explain": "Show what each stage of a sampler does to the next token's probabilities.",
+    "score": "Measure a run, and each sampler on it, against the truth.",
+    "export": "Write a run as a folder that transformers loads.",
+    "languages": "List the built-in languages.",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message}. See {self.prog} --help.")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    with command("minigpt"):
+        parser = Parser(prog="minigpt", description="Look inside decoding. To train a run, use minigpt-train.")
+        parser.add_argument("--version", action="version", version=f"minigpt-lab {__version__}")
+        subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+        for name, summary in COMMANDS.items():
+            subparser = subparsers.add_parser(name, help=summary, description=summary)
+            if name in arguments[:1]:  # only the chosen command pays for its imports
+                with quick_imports():
+                    module = import_module(f"minigpt.commands.{name}")
+                subparser._negative_number_matcher = re.compile(r"-(\.?\d|inf$)")  # -inf and -1e3 are values too
+                subparser.set_defaults(command=module.run)
+                module.add_arguments(subparser)
+        flags = parser.parse_args(arguments or ["--help"])
+        flags.command(flags)

@@ -1,0 +1,28 @@
+"""Users' text as it is shown: as typed, or visibly escaped, and never as a command to the terminal."""
+
+import re
+import unicodedata
+
+# Control codes but for tab and newline, line separators, text-direction overrides and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def show_text(text: str) -> str:
+    """Running text. It keeps its lines."""
+    return _UNSAFE.sub(lambda match: _escape(match[0]), text)
+
+
+def show_line(text: str) -> str:
+    """Text on a single line."""
+    return show_text(text).replace("\n", r"\n").replace("\t", r"\t")
+
+
+def show_token(token: str) -> str:
+    """A token, with every character visible."""
+    if len(token) == 1 and unicodedata.category(token).startswith("M"):
+        return "◌" + token  # an accent needs something to sit on
+    return "".join("␣" if c == " " else c if c.isprintable() else _escape(c) for c in token)
+
+
+def _escape(character: str) -> str:
+    return character.encode("unicode_escape").decode()

@@ -1,0 +1,42 @@
+"""The largest inputs that are accepted. docs/limits.md lists them for users."""
+
+from numbers import Integral
+
+MOST = {
+    "samples": 100_000,
+    "length": 1_000_000,
+    "characters in all samples": 100_000_000,
+    "draws": 10_000_000,
+    "settings": 1_000,
+    "vocabulary": 65_536,
+    "layers": 128,
+    "heads": 256,
+    "width": 8_192,
+    "context": 8_192,
+    "expansion": 16,
+    "parameters": 1_000_000_000,
+    "batch_size": 65_536,
+    "activations in a batch": 4_000_000_000,
+    "steps_per_epoch": 100_000_000,
+    "corpus_size": 10_000_000,
+    "windows": 1_000_000,
+    "true probabilities in the windows": 250_000_000,
+    "bytes of text": 1_000_000_000,
+    "bytes of YAML": 10_000_000,
+    "YAML values with aliases expanded": 2_000_000,
+    "YAML nesting": 32,
+    "characters emitted in a language": 500_000,
+}
+
+
+def check(name: str, value: object, least: int = 1) -> None:
+    """Refuses a value that is not a whole number from `least` to the limit of that name."""
+    check_whole(name, value, least)
+    assert isinstance(value, Integral)
+    if int(value) > MOST[name]:
+        raise ValueError(f"{name}: {value:,} is past the limit of {MOST[name]:,}. Use fewer.")
+
+
+def check_whole(name: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")

@@ -1,0 +1,19 @@
+"""The figures: bars of the next token's probabilities, and the trade-off between samplers."""
+
+import io
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from minigpt.folder import write_whole
+
+FORMATS = ("png", "pdf", "svg")
+
+
+def save(figure: Figure, path: Path) -> None:
+    kind = path.suffix[1:].lower()
+    if kind not in FORMATS:
+        raise ValueError(f"Cannot draw to {path}. End its name in .png, .pdf or .svg.")
+    data = io.BytesIO()
+    figure.savefig(data, format=kind, dpi=200)
+    write_whole(path, data.getbuffer())

@@ -1,0 +1,107 @@
+"""Bars of the next token's probabilities, a panel for each setting, with the truth marked.
+
+Training draws this every epoch. So it is a few compound shapes, placed in inches: matplotlib's
+axes, ticks and text objects would take ten times as long.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path
+from numpy.typing import NDArray
+from torch import Tensor
+
+from minigpt.display import show_line, show_token
+from minigpt.plots.lettering import outline
+
+INK, FAINT, TRACK, BAR, TRUTH = "#1a1a1a", "#767676", "#eeeeee", "#4c8ec9", "#d1372c"
+MOST_TOKENS, MOST_PANELS, COLUMNS = 10, 36, 3
+ROW, TRACK_WIDTH, VALUE_WIDTH, HEADING, MARGIN, LETTER = 0.24, 1.3, 0.62, 0.42, 0.15, 0.15
+
+
+def draw_bars(title: str, tokens: Sequence[str], probs: Mapping[str, Tensor], truth: Tensor | None = None) -> Figure:
+    """`probs` maps each setting's label to its probabilities (V,)."""
+    labels = list(probs)[:MOST_PANELS]
+    if len(probs) > MOST_PANELS:
+        title += f" (first {MOST_PANELS} settings)"
+    names, values = _rows(tokens, torch.stack([probs[label] for label in labels] + ([] if truth is None else [truth])))
+    name_width = max(outline(name)[1] for name in names) * LETTER + 0.08
+    panel_width, panel_height = name_width + TRACK_WIDTH + VALUE_WIDTH, HEADING + ROW * len(names)
+    width = 2 * MARGIN + max(min(len(labels), COLUMNS) * panel_width, 4.5)
+    height = 2 * MARGIN + 0.25 + -(-len(labels) // COLUMNS) * panel_height
+
+    sheet = _Sheet()
+    legend_width = 0 if truth is None else 0.7
+    sheet.write(show_line(title), MARGIN, MARGIN + 0.1, room=width - 2 * MARGIN - legend_width)
+    if truth is not None:
+        sheet.box(width - MARGIN - 0.5, MARGIN + 0.1, 0.03, ROW, TRUTH)
+        sheet.write("truth", width - MARGIN - 0.42, MARGIN + 0.1, TRUTH)
+    for panel, label in enumerate(labels):
+        left = MARGIN + panel % COLUMNS * panel_width + name_width
+        top = MARGIN + 0.25 + panel // COLUMNS * panel_height + HEADING
+        sheet.write(show_line(label), left, top - 0.14, room=TRACK_WIDTH + VALUE_WIDTH)
+        for row, (name, p) in enumerate(zip(names, values[panel], strict=True)):
+            y = top + (row + 0.5) * ROW
+            sheet.write(name, left - 0.08 - outline(name)[1] * LETTER, y)
+            sheet.box(left, y, TRACK_WIDTH, 0.7 * ROW, TRACK)
+            sheet.box(left, y, TRACK_WIDTH * p, 0.7 * ROW, BAR)
+            number = "0" if p == 0 else "<.01" if p < 0.005 else f"{p:.2f}"
+            sheet.write(number, left + TRACK_WIDTH + 0.06, y, INK if p >= 0.005 else FAINT)
+            if truth is not None and values[-1][row] > 0:
+                sheet.box(left + TRACK_WIDTH * values[-1][row] - 0.015, y, 0.03, 0.9 * ROW, TRUTH)
+    return sheet.figure(width, height)
+
+
+def pixels(figure: Figure) -> NDArray[np.uint8]:
+    """The figure as an image (height, width, RGB)."""
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()  # type: ignore[no-untyped-call]
+    return np.asarray(canvas.buffer_rgba())[..., :3]  # type: ignore[no-untyped-call]
+
+
+def _rows(tokens: Sequence[str], probs: Tensor) -> tuple[list[str], list[list[float]]]:
+    """A small vocabulary whole. Of a large one, the likeliest tokens and the sum of the rest."""
+    names = [show_token(token)[:20] for token in tokens]
+    if len(tokens) <= MOST_TOKENS:
+        return names, probs.tolist()
+    shown, rest = probs.sum(0).argsort(descending=True, stable=True).tensor_split([MOST_TOKENS - 1])
+    values = torch.cat((probs[:, shown], probs[:, rest].sum(1, keepdim=True)), dim=1)
+    return [names[i] for i in shown.tolist()] + ["rest"], values.tolist()
+
+
+class _Sheet:
+    """Collects shapes by colour. y runs down from the top, and is a shape's middle."""
+
+    def __init__(self) -> None:
+        self.shapes: dict[str, list[Path]] = defaultdict(list, {TRACK: [], BAR: []})
+        self.square = Path.unit_rectangle()
+
+    def box(self, x: float, y: float, width: float, height: float, colour: str) -> None:
+        self._place(self.square, (width, height), (x, -y - height / 2), colour)
+
+    def write(self, text: str, x: float, y: float, colour: str = INK, room: float = np.inf) -> None:
+        path, width = outline(text)
+        size = min(LETTER, room / max(width, 1))
+        self._place(path, (size, size), (x, -y - 0.35 * size), colour)
+
+    def _place(self, path: Path, scale: tuple[float, float], shift: tuple[float, float], colour: str) -> None:
+        self.shapes[colour].append(Path(np.asarray(path.vertices) * scale + shift, path.codes))
+
+    def figure(self, width: float, height: float) -> Figure:
+        figure = Figure(figsize=(width, height), dpi=100, facecolor="white")
+        for colour, paths in self.shapes.items():
+            whole = Path.make_compound_path(*paths)
+            patch = PathPatch(
+                Path(np.asarray(whole.vertices) + np.array((0, height)), whole.codes),
+                color=colour,
+                linewidth=0,
+                snap=False,
+            )
+            patch.set_transform(figure.dpi_scale_trans)
+            figure.add_artist(patch)
+        return figure

@@ -1,0 +1,18 @@
+"""Private random streams. Each is a function of its purpose and keys, so none has a state to save."""
+
+from enum import IntEnum
+
+import numpy as np
+
+
+class Purpose(IntEnum):
+    BATCH = 1
+    VALIDATION = 2
+    CORPUS = 3
+    SHUFFLE = 4
+    DROPOUT = 5
+    SAMPLE = 6
+
+
+def stream(purpose: Purpose, *keys: int) -> np.random.Generator:
+    return np.random.default_rng([purpose, *keys])

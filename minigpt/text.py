@@ -1,0 +1,111 @@
+"""The user's own text, as tokens. The last 10% is held out."""
+
+import hashlib
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+import webencodings
+from numpy.typing import NDArray
+
+from minigpt import limits
+from minigpt.copying import CopyFinder
+from minigpt.tokenizer import Tokenizer, normalise
+from minigpt.windows import Windows
+
+SUFFIXES = (".txt", ".md")
+PIECE = 2**20  # characters converted at a time, so that no wide copy of the whole text exists
+
+
+class Text:
+    """A text file, or every .txt and .md file under a folder, in the order of their names."""
+
+    def __init__(self, path: str | os.PathLike[str], encoding: str = "utf-8") -> None:
+        self.path, self.encoding = Path(os.path.abspath(path)), encoding
+        self.name = self.path.name if self.path.is_dir() else self.path.stem
+        text = _read(Path(path), encoding)
+        if len(text) < 20:
+            raise ValueError(f"{path} is {'too short' if text else 'empty'}. Give a text of a few pages or more.")
+        self.tokenizer, self.tokens = _tokenize(text)
+        self.train, self.held_out = np.split(self.tokens, [len(text) * 9 // 10])
+        digest = hashlib.sha256("".join(self.tokenizer.tokens).encode())
+        digest.update(self.tokens.data)
+        self.sha256 = digest.hexdigest()
+        # Samples start as a held-out line does, so that the prompt is no cue to recite.
+        unseen = text[len(self.train) :][:2000]
+        line = next((line for line in unseen.split("\n")[1:] if len(line.strip()) >= 12), unseen)
+        self.prompt = line.lstrip()[:12] or unseen[:12]
+
+    def validation(self, context: int) -> Windows:
+        """The whole held-out part, in consecutive windows. The last is padded."""
+        if len(self.train) < 2 * context + 1:
+            raise ValueError(
+                f"{self.path} is too short: {len(self.tokens):,} characters, for a context of {context}. "
+                "Give a longer text, or a smaller --model.context."
+            )
+        ids = torch.from_numpy(self.held_out.astype(np.int32))
+        parts = ids[:-1], ids[1:], torch.ones(len(ids) - 1, dtype=torch.bool)
+        return Windows(*(F.pad(part, (0, -len(part) % context)).view(-1, context) for part in parts))
+
+    @cached_property
+    def copies(self) -> CopyFinder:
+        return CopyFinder(self.train)
+
+    def record(self) -> dict[str, Any]:
+        """Where the text is and what it held, as a checkpoint keeps it."""
+        return {"path": str(self.path), "encoding": self.encoding, "sha256": self.sha256}
+
+    def __repr__(self) -> str:
+        return f"Text({self.name!r}, characters={len(self.tokens)}, tokens={len(self.tokenizer)})"
+
+
+def _read(path: Path, encoding: str) -> str:
+    if webencodings.lookup(encoding) is None:
+        raise ValueError(
+            f"Unknown --data.encoding {encoding!r}. Try utf-8, cp1252, cp1254 (Turkish) or windows-949 (Korean)."
+        )
+    if path.is_dir():
+        found = (file for file in path.rglob("*") if file.suffix.lower() in SUFFIXES and file.is_file())
+        files = [file for file in found if not any(part.startswith(".") for part in file.relative_to(path).parts)]
+        if not files:
+            raise ValueError(f"{path} holds no .txt or .md file. Give a folder that does, or a single file.")
+    elif path.is_file():
+        files = [path]
+    else:
+        raise FileNotFoundError(f"There is no text file or folder at {path}. Give its path with --text.")
+    limits.check("bytes of text", sum(file.stat().st_size for file in files), least=0)
+    texts = [_decode(file, encoding) for file in sorted(files, key=Path.as_posix)]
+    return "".join([text if text[-1:] in "\n" else text + "\n" for text in texts[:-1]] + texts[-1:])
+
+
+def _decode(file: Path, encoding: str) -> str:
+    try:
+        text, _ = webencodings.decode(file.read_bytes(), encoding, errors="strict")
+    except UnicodeDecodeError:
+        raise ValueError(
+            f"{file} is not {encoding} text. If it is not a binary file, name its encoding, "
+            "as in --data.encoding cp1254 (Turkish) or windows-949 (Korean)."
+        ) from None
+    if "\0" in text:
+        raise ValueError(
+            f"{file} is a binary file, not text. If it is UTF-16 with no BOM, add --data.encoding utf-16le."
+        )
+    return normalise(text)
+
+
+def _tokenize(text: str) -> tuple[Tokenizer, NDArray[np.unsignedinteger[Any]]]:
+    def code_points(start: int) -> NDArray[np.uint32]:
+        return np.frombuffer(text[start : start + PIECE].encode("utf-32-le"), dtype="<u4")
+
+    starts = range(0, len(text), PIECE)
+    present = np.zeros(0x110000, dtype=bool)
+    for start in starts:
+        present[code_points(start)] = True
+    tokenizer = Tokenizer(map(chr, np.flatnonzero(present)))
+    ids = np.zeros(len(present), dtype=np.min_scalar_type(len(tokenizer) - 1))
+    ids[present] = np.arange(len(tokenizer))
+    return tokenizer, np.concatenate([ids[code_points(start)] for start in starts])
