@@ -1,0 +1,7 @@
+"""The LightningDataModules: a generated language, or text, as batches."""
+
+from datamodules.base import CorpusDataModule
+from datamodules.language import LanguageDataModule
+from datamodules.text import TextDataModule
+
+__all__ = ["CorpusDataModule", "LanguageDataModule", "TextDataModule"]

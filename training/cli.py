@@ -1,0 +1,153 @@
+"""The LightningCLI: it plans a run, claims its folder, trains, and says how to go on."""
+
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+from jsonargparse import Namespace
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from callbacks import Board, Checkpoints, Progress, Samples, Stopped, stop_at_once
+from datamodules import CorpusDataModule
+from lightning_modules import GPTModule
+from minigpt import limits
+from minigpt.checkpoint import describe
+from minigpt.folder import RunFolder
+from minigpt.terminal import Terminal
+from minigpt.text import Text
+from training import machine, summary
+from training.flags import Parser, add_flags
+from training.plan import Plan, make_plan
+from training.recipes import flatten
+from training.resuming import HEADER, as_flags, claim, naming_code
+
+
+class Parts(NamedTuple):
+    module: GPTModule
+    data: CorpusDataModule
+    samples: Samples
+    progress: Progress
+    checkpoints: Checkpoints
+
+
+class RunCLI(LightningCLI):
+    def __init__(self, build: Callable[[Plan], Parts], arguments: Sequence[str] | None = None) -> None:
+        machine.prepare_process()
+        self.build = build
+        super().__init__(
+            args=list(sys.argv[1:] if arguments is None else arguments),
+            run=False,
+            parser_class=Parser,
+            parser_kwargs={
+                "prog": "minigpt-train",
+                "usage": "%(prog)s [fit] [--language NAME|FILE | --text FILE|DIR | --resume RUN] [options]",
+                "description": "Train a small GPT, and watch in TensorBoard what each decoding setting writes. "
+                "The defaults shown are those for the corpus and preset on this command line.",
+                "dump_header": [HEADER],
+            },
+            save_config_callback=None,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    def add_default_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument(
+            "--seed_everything", type=int, default=0, metavar="N", help="The seed of weights, batches and samples."
+        )
+
+    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        add_flags(parser)
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        self.plan = make_plan(parser, args[1:] if args[:1] == ["fit"] else args)
+        self.config = self.plan.config
+        lasting = self.config.clone()
+        lasting.update(Namespace(run_dir=None, resume=None, ckpt_path=None))
+        self.config_text = parser.dump(lasting, skip_unset=False)
+        self.settings = yaml.safe_load(self.config_text)
+
+    def instantiate_classes(self) -> None:
+        self.parts = parts = self.build(self.plan)
+        self.model, self.datamodule, shape = parts.module, parts.data, parts.module.model.shape
+        per_token = (
+            shape.layers * ((12 + 3 * shape.expansion) * shape.width + 2 * shape.heads * shape.context)
+            + 3 * shape.vocabulary
+        )
+        limits.check("activations in a batch", parts.data.batch_size * shape.context * per_token)
+        parts.checkpoints.about = describe(shape, self.plan.corpus, parts.samples.prompt, self.settings)
+
+        options = dict(self.parser.instantiate(Namespace(trainer=self.config.trainer)).trainer)
+        if (
+            options["precision"] is None
+            and isinstance(self.plan.corpus, Text)
+            and machine.has_fast_bfloat16(options["accelerator"])
+        ):
+            options["precision"] = "bf16-mixed"
+        if self.plan.origin.checkpoint:
+            options["num_sanity_val_steps"] = 0
+        own = [parts.samples, *[parts.progress] * (options["enable_progress_bar"] is not False), parts.checkpoints]
+        try:
+            self.trainer = self._instantiate_trainer(options | {"logger": False}, own)
+        except (MisconfigurationException, RuntimeError, TypeError) as error:
+            raise ValueError(f"{' '.join(str(error).split())[:300]} Check the --trainer flags.") from None
+
+    def train(self) -> None:
+        origin, trainer = self.plan.origin, self.trainer
+        if self._finished():
+            return
+        if not trainer.is_global_zero:  # other ranks only read the checkpoint, and leave the talking to rank 0
+            trainer.logger = Board(Path())
+            with suppress(Stopped, FloatingPointError):
+                self._fit()
+            return
+
+        folder = origin.folder or RunFolder.create_next(self.plan.corpus.name)
+        with folder.locked():
+            claim(folder, origin, self.config_text)
+            trainer.logger = Board(folder.path, origin.step)
+            summary.show_start(folder.path, self.plan, self.parts.module, trainer)
+            resume = summary.resume_command(folder.path, as_flags(naming_code(flatten(self.settings))))
+            try:
+                self._fit()
+            except Stopped as stop:
+                Terminal().say(f"Stopped at step {trainer.global_step}. To go on:\n{resume}")
+                raise SystemExit(stop.exit_code) from None
+            except OSError as error:
+                raise OSError(
+                    f"Could not write {error.filename or folder.path}: {error.strerror}. Make room, then:\n{resume}"
+                ) from None
+        summary.show_results(self.parts.samples, trainer.callback_metrics)
+        summary.show_next_steps(folder.path, f"{resume} {self._doubled(trainer.current_epoch, trainer.global_step)}")
+
+    def _fit(self) -> None:
+        file = self.plan.origin.file
+        try:
+            with stop_at_once():
+                self.trainer.fit(
+                    self.model, datamodule=self.datamodule, ckpt_path=file and file.absolute(), weights_only=True
+                )
+        except MisconfigurationException as error:
+            raise ValueError(" ".join(str(error).split())[:300]) from None
+
+    def _finished(self) -> bool:
+        origin, length = self.plan.origin, self.config.trainer
+        if not origin.checkpoint:
+            return False
+        epochs = origin.checkpoint["loops"]["fit_loop"]["epoch_progress"]["total"]["processed"]
+        finished = 0 <= length.max_steps <= origin.step or 0 <= length.max_epochs <= epochs
+        if finished and self.trainer.is_global_zero:
+            changed = [key for key, value in flatten(self.settings).items() if value != origin.stored.get(key)]
+            unused = f" So --{', --'.join(changed)} changed nothing." if changed else ""
+            more = self._doubled(epochs, origin.step)
+            Terminal().say(
+                f"This run is finished: {epochs} epochs, {origin.step} steps.{unused} To train it further, add {more}"
+            )
+        return bool(finished)
+
+    def _doubled(self, epochs: int, steps: int) -> str:
+        by_epochs = self.config.trainer.max_steps == -1
+        return f"--trainer.max_epochs {2 * epochs}" if by_epochs else f"--trainer.max_steps {2 * steps}"

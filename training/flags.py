@@ -1,0 +1,138 @@
+"""The flags of the training command. Their defaults are in minigpt/presets."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NoReturn
+
+from lightning.pytorch import Trainer
+from lightning.pytorch.cli import LightningArgumentParser
+
+from lightning_modules import GPTModule
+from minigpt import __version__, settings
+from minigpt.language import BUILT_IN
+from minigpt.yaml_limits import check_yaml, read_yaml
+
+_EVERY_EPOCH = "every epoch is validated, sampled and saved. Set its length with --data.steps_per_epoch"
+UNSUPPORTED = {
+    "logger": "a run always logs to TensorBoard, in its folder",
+    "enable_checkpointing": "a run always keeps last.ckpt and best.ckpt",
+    "barebones": "a run always keeps its logs and checkpoints",
+    "model_registry": "checkpoints stay in the run folder",
+    "default_root_dir": "use --run_dir",
+    "fast_dev_run": "use --trainer.max_steps 1",
+    "overfit_batches": "use --data.corpus_size, or a short text",
+    "max_time": "the schedule needs a number of steps. Use --trainer.max_steps, or stop the run and resume it",
+    "val_check_interval": _EVERY_EPOCH,
+    "check_val_every_n_epoch": _EVERY_EPOCH,
+}
+
+
+@dataclass
+class Data:
+    """How the corpus becomes batches.
+
+    Args:
+        batch_size: Windows in each step, for each process.
+        steps_per_epoch: Steps between validations, samples and checkpoints. A small text gets fewer by default.
+        corpus_size: Train on one fixed text of this many characters of the language, not on fresh windows.
+        encoding: The encoding of a text file that has no BOM, such as cp1254 or windows-949.
+    """
+
+    batch_size: int = 16
+    steps_per_epoch: int = 100
+    corpus_size: int | None = None
+    encoding: str = "utf-8"
+
+
+class Parser(LightningArgumentParser):
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        """jsonargparse would print all the usage, and a line for each type that it tried."""
+        if flag := re.search(r'Parser key "([\w.]+)"', message):
+            action = self._option_string_actions.get(f"--{flag[1]}")
+            expected = re.search(r"Expected a (typing\.)?(Literal\[.*?\]|<class '(\w+)'>)", message)
+            given = re.search(r"(Got|Given) value: (.*)", message)
+            message = f"bad value for --{flag[1]}" + (f": {given[2][:80]}" if given else "")
+            message += f". Expected {expected[3] or expected[2].removeprefix('Literal')}" if expected else ""
+            message += f".\n{action.help.split('. ')[0].splitlines()[0].rstrip('.')}" if action and action.help else ""
+        else:
+            message = " ".join(message.split())[:300]
+        raise ValueError(f"{message.rstrip('.')}. See --help.")
+
+
+def add_flags(parser: LightningArgumentParser) -> None:
+    add = parser.add_argument
+    add("--version", action="version", version=f"minigpt-lab {__version__}")
+    add(
+        "--language",
+        type=str,
+        metavar="NAME|FILE",
+        help=f"The language to learn: a YAML file, or {', '.join(BUILT_IN)}.",
+    )
+    add(
+        "--text",
+        type=str,
+        metavar="FILE|DIR",
+        help="A text to learn instead: a file, or a folder of .txt and .md files.",
+    )
+    add(
+        "--preset",
+        type=Literal["lesson", "quick", "default", "long", "gpu"],
+        default="default",
+        help="A shipped config, which other flags override.",
+    )
+    add(
+        "--run_dir",
+        type=str,
+        metavar="DIR",
+        help="The run folder. Without it: runs/<corpus>, then runs/<corpus>-2, and so on.",
+    )
+    add(
+        "--resume",
+        type=str,
+        metavar="RUN|auto",
+        help="Go on with a run, in its folder. auto starts or resumes --run_dir.",
+    )
+    add(
+        "--ckpt_path",
+        type=str,
+        metavar="FILE",
+        help="Go on from a checkpoint: in its folder if it is the newest there, else in a new one.",
+    )
+    add(
+        "--samplers",
+        type=list[dict[str, int | float | str | list[int | float | str] | None]],
+        default=settings.DEFAULT,
+        metavar="YAML",
+        help="The decoding settings to watch, as in '[{temperature: 0}, {temperature: 0.8, top_p: 0.9}]'.",
+    )
+    add(
+        "--prompt",
+        type=str,
+        metavar="TEXT",
+        help="Where samples start. Without it: the language's own, or the start of a held-out line.",
+    )
+    add("--samples", type=int, default=8, metavar="N", help="Samples for each setting, every epoch.")
+    add("--length", type=int, default=32, metavar="N", help="Characters in each sample.")
+    add("--save_seconds", type=float, default=10.0, metavar="X", help="Inside an epoch, save last.ckpt this often.")
+    parser.add_class_arguments(GPTModule, "model", skip={"vocabulary", "seed"}, instantiate=False)
+    parser.add_class_arguments(Data, "data", instantiate=False)
+    parser.add_lightning_class_args(Trainer, "trainer")
+
+
+def check_arguments(arguments: list[str]) -> None:
+    """Holds YAML in flags and config files to the limits, before jsonargparse expands it."""
+    for flag, value in zip(["", *arguments], arguments, strict=False):
+        if value.startswith("--") and "=" in value:
+            flag, value = value.split("=", 1)
+        if flag in ("--config", "-c"):
+            if not Path(value).is_file():
+                raise ValueError(
+                    f"There is no config file at {value}. Give --config a YAML file, such as a run's config.yaml."
+                )
+            read_yaml(Path(value))
+        elif flag == "--samplers":
+            try:
+                check_yaml(value)
+            except ValueError as error:
+                raise ValueError(f"--samplers: {error}") from None

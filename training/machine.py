@@ -1,0 +1,39 @@
+"""Process-wide settings that make training quick and quiet. Only the command applies them."""
+
+import ctypes
+import logging
+import platform
+import threading
+import warnings
+
+import torch
+from lightning.pytorch.accelerators import CUDAAccelerator, MPSAccelerator
+
+
+def prepare_process() -> None:
+    if platform.libc_ver()[0] == "glibc":
+        # glibc returns each step's freed tensors to the system, and faults them in again at the next.
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**29)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+    for name in ("lightning", "lightning.pytorch", "lightning.fabric"):  # tips, adverts and lists of devices
+        logging.getLogger(name).setLevel(logging.WARNING)
+    warnings.filterwarnings("ignore", module=r"lightning\.|torchmetrics\.")
+    warnings.filterwarnings("ignore", category=DeprecationWarning)
+    # TensorBoard's writer thread hands a failed write to the main thread, which reports it.
+    threading.excepthook = lambda crash: (
+        None if isinstance(crash.exc_value, OSError) else threading.__excepthook__(crash)
+    )
+
+
+def has_fast_bfloat16(accelerator: object) -> bool:
+    """Whether the device multiplies bfloat16 in hardware. Emulating it is far slower than float32."""
+    if accelerator in ("auto", "gpu", "cuda") and CUDAAccelerator.is_available():
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    on_cpu = accelerator == "cpu" or (accelerator == "auto" and not MPSAccelerator.is_available())
+    features = torch.cpu.get_capabilities()
+    return (
+        on_cpu
+        and torch.backends.mkldnn.is_available()
+        and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+    )

@@ -1,0 +1,123 @@
+"""From the command line to a plan. Each layer overrides the last: recipe, stored run, preset, config file and flags."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from jsonargparse import Namespace
+from lightning.pytorch.cli import LightningArgumentParser
+
+from minigpt import limits
+from minigpt.checkpoint import KEY
+from minigpt.language import BUILT_IN, Language
+from minigpt.text import Text
+from training.flags import UNSUPPORTED, check_arguments
+from training.recipes import Flat, fitted_to, flatten, recipe, shipped
+from training.resuming import Origin, find_origin, refuse_changes, restorable
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Namespace
+    corpus: Language | Text
+    origin: Origin
+
+    @property
+    def hparams(self) -> Flat:
+        """What tells runs apart."""
+        config = self.config
+        length = {"max_epochs": config.trainer.max_epochs, "max_steps": config.trainer.max_steps}
+        return {"corpus": self.corpus.name, "seed": config.seed_everything, **config.model, **config.data, **length}
+
+
+def make_plan(parser: LightningArgumentParser, arguments: list[str]) -> Plan:
+    check_arguments(arguments)
+    stock = _flat(parser.get_defaults())
+    # The first pass only learns what the user asked for. That decides the defaults of the second.
+    asked = [a for a in arguments if a not in ("-h", "--help") and not a.startswith("--print_config")]
+    given = _flat(parser.parse_args(asked, defaults=False))
+    origin = find_origin(given)
+    stored = restorable(origin.stored, given, stock)
+
+    source = _source(given, stored)
+    preset = given.get("preset", "default")
+    defaults = recipe(source["language"]) | stored | (shipped(preset) if preset != stored.get("preset") else {})
+    wanted = stock | defaults | given
+    corpus = _load_corpus(source, wanted, given, origin)
+    if isinstance(corpus, Text) and not stored and given.get("trainer.max_steps", -1) == -1:
+        defaults |= fitted_to(corpus, wanted | {"trainer.max_epochs": defaults["trainer.max_epochs"]})
+    # Whichever measure of length the user gives, the other gives way.
+    if given.get("trainer.max_steps", -1) != -1:
+        defaults["trainer.max_epochs"] = -1
+    elif "trainer.max_epochs" in given:
+        defaults["trainer.max_steps"] = -1
+
+    parser.set_defaults(defaults | source)
+    config = parser.parse_args(arguments)
+    config.update(Namespace(**source))
+    _check(_flat(config), stock)
+    if origin.checkpoint:
+        refuse_changes(origin.checkpoint, _flat(config))
+    return Plan(config, corpus, origin)
+
+
+def _flat(config: Namespace) -> Flat:
+    return flatten(config.as_dict())
+
+
+def _source(given: Flat, stored: Flat) -> dict[str, Any]:
+    """The language or the text, as a name or a whole path, so that the config works from any folder."""
+    if given.get("language") is not None and given.get("text") is not None:
+        raise ValueError("--language and --text both say what to learn. Give one of them.")
+    chosen = given if given.get("language") is not None or given.get("text") is not None else stored
+    language, text = chosen.get("language"), chosen.get("text")
+    if "" in (language, text):
+        raise ValueError("--language and --text cannot be empty. Give a name or a path.")
+    if text is not None:
+        return {"language": None, "text": os.path.abspath(str(text))}
+    language = str(language or "abc")
+    return {
+        "language": os.path.abspath(language) if language not in BUILT_IN and os.path.exists(language) else language,
+        "text": None,
+    }
+
+
+def _load_corpus(source: Flat, wanted: Flat, given: Flat, origin: Origin) -> Language | Text:
+    about = origin.checkpoint[KEY] if origin.checkpoint else None
+    if source["text"]:
+        if wanted["data.corpus_size"] is not None:
+            raise ValueError("--data.corpus_size, and so --preset lesson, is for languages. Leave it out with --text.")
+        text = Text(source["text"], wanted["data.encoding"])
+        if about and (about["text"] or {}).get("sha256") != text.sha256:
+            raise ValueError(
+                f"The text {text.path} is not what this run trained on: it has changed, or is another. "
+                "Give the original with --text, or start a new run."
+            )
+        return text
+    if wanted["data.encoding"] != "utf-8":
+        raise ValueError("--data.encoding is for --text. Save a language file as UTF-8 or UTF-16.")
+    original = Language.from_record(about["language"]) if about and about["language"] else None
+    language = original if original and given.get("language") is None else Language.load(source["language"])
+    if about and (not original or original.rules != language.rules):
+        raise ValueError(
+            f"The language {language.name} is not what this run trained on. Leave out --language, or start a new run."
+        )
+    return language
+
+
+def _check(config: Flat, stock: Flat) -> None:
+    for name, reason in UNSUPPORTED.items():
+        if config[f"trainer.{name}"] != stock[f"trainer.{name}"]:
+            raise ValueError(f"--trainer.{name} is not supported: {reason}.")
+    if any(word in str(config["trainer.strategy"]) for word in ("spawn", "fork", "notebook", "fsdp", "deepspeed")):
+        raise ValueError(f"--trainer.strategy {config['trainer.strategy']} is not supported. Use ddp.")
+    if config["trainer.limit_val_batches"] == 0 or config["trainer.limit_train_batches"] == 0:
+        raise ValueError("A limit of 0 batches leaves nothing to train on, or to choose best.ckpt by. Use 1 or more.")
+    if config["trainer.max_steps"] != -1:
+        limits.check_whole("--trainer.max_steps", config["trainer.max_steps"], least=1)
+    if config["trainer.max_steps"] == -1 or config["trainer.max_epochs"] != -1:
+        limits.check_whole("--trainer.max_epochs", config["trainer.max_epochs"], least=1)
+    for key in ("trainer.log_every_n_steps", "trainer.accumulate_grad_batches", "trainer.num_nodes"):
+        limits.check_whole(f"--{key}", config[key], least=1)
+    if not 0 <= config["seed_everything"] < 2**32:
+        raise ValueError(f"--seed_everything must be from 0 to {2**32 - 1}, not {config['seed_everything']}.")

@@ -1,0 +1,156 @@
+"""Where a run starts from, and what a resume may and may not change."""
+
+import re
+import shlex
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from minigpt import settings
+from minigpt.checkpoint import KEY, read_checkpoint, write_checkpoint
+from minigpt.folder import RunFolder, write_whole
+from minigpt.yaml_limits import describe, read_yaml
+from training.recipes import Flat, flatten
+
+HEADER = "MiniGPT Lab run. Repeat it with: minigpt-train --config config.yaml"
+FIXED = (
+    *(f"model.{name}" for name in ("block", "layers", "heads", "width", "context", "expansion", "optimizer")),
+    *("seed_everything", "data.corpus_size", "data.steps_per_epoch", "trainer.accumulate_grad_batches"),
+)
+_MAY_NAME_CODE = [
+    f"trainer.{name}" for name in ("callbacks", "logger", "plugins", "profiler", "strategy", "accelerator")
+]
+
+
+@dataclass(frozen=True)
+class Origin:
+    folder: RunFolder | None = None
+    """None stands for the next free folder under runs/."""
+    in_place: bool = False
+    """Whether the folder may hold a run already."""
+    file: Path | None = None
+    checkpoint: dict[str, Any] | None = None
+    """What was in `file`."""
+    stored: Flat = field(default_factory=dict)
+    """The settings that the run last had."""
+
+    @property
+    def step(self) -> int:
+        return int(self.checkpoint["global_step"]) if self.checkpoint else 0
+
+
+def find_origin(given: Flat) -> Origin:
+    run_dir, resume, file = (given.get(flag) for flag in ("run_dir", "resume", "ckpt_path"))
+    if "" in (run_dir, resume, file):
+        raise ValueError("--run_dir, --resume and --ckpt_path cannot be empty. Give a path, or leave the flag out.")
+    folder = RunFolder(run_dir) if run_dir else None
+    if resume and file:
+        raise ValueError("--resume and --ckpt_path both say where to go on from. Give one of them.")
+    if resume == "auto":
+        if not folder:
+            raise ValueError("--resume auto needs to know which folder to look in. Add --run_dir DIR.")
+        return _in_place(folder) if folder.holds_run() else Origin(folder)
+    if resume and not Path(resume).is_file():
+        if folder and folder.path.resolve() != Path(resume).resolve():
+            raise ValueError(
+                "--resume goes on in the run's own folder. Leave out --run_dir, or branch off with --ckpt_path."
+            )
+        if not RunFolder(resume).holds_run():
+            raise FileNotFoundError(
+                f"There is no run at {resume}. To start one there, use --run_dir instead of --resume."
+            )
+        return _in_place(RunFolder(resume))
+    if file := file or resume:
+        checkpoint, home = read_checkpoint(file), RunFolder(Path(file).parent.parent)
+        newest = home.newest_checkpoint()
+        if newest and newest.samefile(file) and (not folder or folder.path.resolve() == home.path.resolve()):
+            return _in_place(home)
+        return Origin(folder, False, Path(file), checkpoint, flatten(checkpoint[KEY]["config"]))
+    return Origin(folder)
+
+
+def _in_place(folder: RunFolder) -> Origin:
+    newest = folder.newest_checkpoint()
+    checkpoint = read_checkpoint(newest) if newest else None
+    if folder.config.exists():
+        try:
+            data = read_yaml(folder.config)
+            stored = yaml.safe_load(data)
+        except yaml.YAMLError as error:
+            raise ValueError(f"{folder.config}: {describe(error)}") from None
+        if isinstance(stored, dict) and (checkpoint or HEADER.encode() in data):
+            if not checkpoint and folder.samples.exists() and b'{"epoch": 2,' in folder.samples.read_bytes():
+                raise FileNotFoundError(
+                    f"The checkpoints of {folder.path} are gone. Put them back, or repeat the run with --config."
+                )
+            return Origin(folder, True, newest, checkpoint, flatten(stored))
+    if not checkpoint:
+        raise ValueError(f"{folder.path} holds files that are not a MiniGPT Lab run. Choose another folder.")
+    return Origin(folder, True, newest, checkpoint, flatten(checkpoint[KEY]["config"]))
+
+
+def claim(folder: RunFolder, origin: Origin, config_text: str) -> None:
+    """Sets a locked folder to the state that training starts from."""
+    if origin.in_place:
+        newest = folder.newest_checkpoint()
+        if (read_checkpoint(newest)["global_step"] if newest else 0) != origin.step:
+            raise OSError(f"Another process has just trained in {folder.path}. Give the command again.")
+        folder.rewind(origin.checkpoint[KEY]["logs"] if origin.checkpoint else {})
+    elif folder.holds_run():
+        raise FileExistsError(
+            f"{folder.path} already holds a run. Go on with it by --resume, or choose another --run_dir."
+        )
+    elif origin.checkpoint:  # a branch can be resumed at once, and has no logs yet
+        write_checkpoint(origin.checkpoint | {KEY: origin.checkpoint[KEY] | {"logs": {}}}, folder.last)
+    write_whole(folder.config, config_text.encode())
+
+
+def naming_code(config: Flat) -> Flat:
+    """The settings that would import something."""
+    found = {key: config.get(key) for key in _MAY_NAME_CODE}
+    if isinstance(samplers := config.get("samplers"), list) and any(
+        isinstance(s, dict) and settings.names_code(s) for s in samplers
+    ):
+        found["samplers"] = samplers
+    return {
+        key: value
+        for key, value in found.items()
+        if value and not (isinstance(value, str) and re.fullmatch(r"\w+", value) and key not in _MAY_NAME_CODE[:3])
+    }
+
+
+def as_flags(config: Flat) -> str:
+    def spell(value: Any) -> str:
+        return (
+            value
+            if isinstance(value, str)
+            else yaml.safe_dump(value, default_flow_style=True, sort_keys=False, width=10**6).strip()
+        )
+
+    return " ".join(f"--{key} {shlex.quote(spell(value))}" for key, value in config.items())
+
+
+def restorable(stored: Flat, given: Flat, known: Flat) -> Flat:
+    """A run may be someone else's, so code that it names is only imported if the user names it too."""
+    if unknown := stored.keys() - known.keys():
+        raise ValueError(
+            f"The run has the setting {min(map(str, unknown))!r}, which this version lacks. Upgrade MiniGPT Lab."
+        )
+    if unasked := {key: value for key, value in naming_code(stored).items() if key not in given}:
+        raise ValueError(
+            f"This run names code, and a resume imports none by itself. If you trust it, add:\n{as_flags(unasked)}"
+        )
+    ignored = ("config", "run_dir", "resume", "ckpt_path", *naming_code(stored))
+    return {key: value for key, value in stored.items() if key not in ignored}
+
+
+def refuse_changes(checkpoint: dict[str, Any], config: Flat) -> None:
+    before = flatten(checkpoint[KEY]["config"])
+    for key in FIXED:
+        if config[key] != before.get(key):
+            raise ValueError(
+                f"--{key} is {before.get(key)} in this run, and a resume cannot change it to {config[key]}. "
+                "Leave it as it is, or start a new run."
+            )

@@ -1,0 +1,85 @@
+"""What the training command says when it starts and ends."""
+
+import math
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch import Trainer
+from rich.text import Text
+
+from callbacks import Samples
+from lightning_modules import GPTModule
+from minigpt.display import show_line, show_token
+from minigpt.terminal import Terminal
+from training.plan import Plan
+
+SHOWN_TOKENS, SHOWN_CHARACTERS = 8, 56
+
+
+def show_start(folder: Path, plan: Plan, module: GPTModule, trainer: Trainer) -> None:
+    parameters = sum(weight.numel() for weight in module.model.parameters())
+    verb = f"Resuming at step {plan.origin.step}:" if plan.origin.step else "Training"
+    device = f"{trainer.world_size} × " * (trainer.world_size > 1) + trainer.strategy.root_device.type
+    what = f"a {module.model.shape.block} MiniGPT of {parameters:,} parameters on {plan.corpus.name}"
+    Terminal().say(show_line(f"{verb} {what} ({device}, {trainer.precision}), in {folder}"))
+
+
+def show_results(samples: Samples, metrics: Mapping[str, Any]) -> None:
+    terminal, report = Terminal(), samples.report
+    assert report
+    loss = float(metrics["val/loss"])
+    if samples.baseline is None:
+        terminal.say(f"\nval/loss {loss:.4f} = floor {metrics['val/floor']:.4f} + kl {metrics['val/kl']:.1e}")
+    else:
+        bits, trigram = loss / math.log(2), samples.baseline / math.log(2)
+        terminal.say(f"\nval/loss {loss:.4f}, or {bits:.2f} bits per character. Counting trigrams gives {trigram:.2f}.")
+
+    rows = {"learned": report.logits.softmax(-1)} | ({} if report.truth is None else {"true": report.truth})
+    shown = rows["learned"].argsort(descending=True)[:SHOWN_TOKENS].tolist()
+    shown = sorted(shown) if len(report.logits) <= SHOWN_TOKENS else shown
+    terminal.say()
+    terminal.table(
+        [
+            f'after "{show_line(samples.prompt[-20:])}"',
+            *(show_token(samples.corpus.tokenizer.tokens[i]) for i in shown),
+        ],
+        ([name, *(f"{probs[i]:.3f}" for i in shown)] for name, probs in rows.items()),
+    )
+
+    names = ["repeated", "copied"] if report.truth is None else ["tv", "lost"]
+    table = []
+    for sampler, texts, scores in zip(samples.samplers, report.texts, report.scores, strict=True):
+        sample = Text(show_line(texts[0])[:SHOWN_CHARACTERS])
+        table.append([sampler.label, *(f"{scores[name]:.3f}" for name in names), sample])
+    terminal.say()
+    terminal.table(["sampler", *names, "sample"], table, left=(0, 3))
+
+
+def show_next_steps(folder: Path, resume: str) -> None:
+    terminal = Terminal()
+    terminal.say(
+        f"\nWatch:   {_program('tensorboard')} --logdir {quote(folder)} --samples_per_plugin text=1000,images=1000"
+    )
+    terminal.say(f"Sample:  {_program('minigpt')} sample {quote(folder)} --temperature 0.8")
+    terminal.say(f"Resume:  {resume}")
+
+
+def resume_command(folder: Path, flags: str) -> str:
+    return f"{_program('minigpt-train')} --resume {quote(folder)} {show_line(flags)}".rstrip()
+
+
+def quote(path: Path) -> str:
+    return show_line(subprocess.list2cmdline([path]) if os.name == "nt" else shlex.quote(str(path)))
+
+
+def _program(name: str) -> str:
+    """A command as it must be typed: with its folder, if the environment is not activated."""
+    scripts = Path(sys.executable).parent
+    if str(scripts) in os.get_exec_path() or not any(scripts.glob(f"{name}*")):
+        return name
+    return quote((scripts.relative_to(Path.cwd()) if scripts.is_relative_to(Path.cwd()) else scripts) / name)
