@@ -59,7 +59,7 @@ class Checkpoints(Checkpoint):
         self.seconds = seconds
         self.about: dict[str, Any] = {}  # see minigpt.checkpoint.describe
         self.best_loss = math.inf
-        self.signal = 0
+        self.signal = self.saves = 0
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self.folder = RunFolder(trainer.log_dir or trainer.default_root_dir)
@@ -120,7 +120,7 @@ class Checkpoints(Checkpoint):
         # best.ckpt goes first: a run killed between the two repeats the epoch, and writes both again.
         for path in [self.folder.best] * best + [self.folder.last]:
             trainer.save_checkpoint(path, weights_only=False)
-        self.saved_at = time.monotonic()
+        self.saves, self.saved_at = self.saves + 1, time.monotonic()
 
 
 def _agree(trainer: Trainer, *values: int) -> list[int]:

@@ -55,7 +55,7 @@ class GPTModule(LightningModule):
             dropout: The share of each block's outputs that is zeroed in training.
             optimizer: muon is Muon for the blocks' matrices, with AdamW for the rest.
             lr: The peak learning rate.
-            betas: AdamW's two decay rates.
+            betas: AdamW's two decay rates. The first is Muon's momentum too.
             weight_decay: Decoupled weight decay. With muon, for the blocks' matrices only.
             warmup: Steps over which the rate rises to its peak.
             hold: The share of the run that passes before the rate starts to fall.

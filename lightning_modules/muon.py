@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-MOMENTUM = 0.9
 QUINTIC = (3.4445, -4.7750, 2.0315)  # Jordan's coefficients
 
 
@@ -37,7 +36,8 @@ class MuonAdamW(torch.optim.AdamW):
                 state = self.state[weight]
                 if not state:
                     state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
-                update = weight.grad.lerp_(state["momentum"].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM)  # Nesterov
+                beta = group["betas"][0]
+                update = weight.grad.lerp_(state["momentum"].lerp_(weight.grad, 1 - beta), beta)  # Nesterov
                 weight.grad = None  # so that AdamW passes over it
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
                 matrices, update = (x.unflatten(0, (group["muon"], -1)) for x in (weight, update))

@@ -19,22 +19,24 @@ if TYPE_CHECKING:
     from minigpt.sampler import Stage
 
 SMALL = 1024  # a row this short is cheaper to sort or sum than to be clever about
-BLOCK = 128
+BLOCK = 64
 CHUNK = 2**20  # logits in one pass, so that temporaries stay in the CPU's cache
+_PREFIXES = {(), (stages.temperature,), (stages.top_p,), (stages.temperature, stages.top_p)}
 
 
 def draw(steps: Sequence["Stage"], logits: Tensor, generator: Generator) -> Tensor:
     """One token id (B,) for each row of logits (B, V)."""
     B, V = logits.shape
+    if logits.is_mps:  # it has no float64
+        return draw(steps, logits.cpu(), generator).to(logits.device)
     if B > 1 and B * V > CHUNK and logits.is_cpu:
         return torch.cat([draw(steps, rows, generator) for rows in logits.split(max(1, CHUNK // V))])
     values = {function: value for _, function, value in steps}
     if values.get(stages.temperature) == 0 and steps[0].function is stages.temperature:
         return _leaders(logits, 1).squeeze(-1)
     k = min(int(values.pop(stages.top_k, V)), V)
-    if V <= SMALL and stages.top_p in values and list(values)[:-1] in ([], [stages.temperature]):
-        if list(values)[-1] is stages.top_p:
-            return _draw_sorted(logits, values.get(stages.temperature, 1), k, values[stages.top_p], generator)
+    if V <= SMALL and (k < V or stages.top_p in values) and tuple(values) in _PREFIXES:
+        return _draw_sorted(logits, values.get(stages.temperature), k, values.get(stages.top_p), generator)
     if k < V:
         ids = _leaders(logits, k)
         rest = [step for step in steps if step.function is not stages.top_k]
@@ -62,39 +64,47 @@ def pick(weights: Tensor, uniform: Tensor) -> Tensor:
     A token of weight 0 adds nothing to the sum, so it is never picked.
     """
     mass = weights.cumsum(-1, dtype=uniform.dtype)
-    return torch.searchsorted(mass, uniform * mass[:, -1:], right=True)
+    return torch.searchsorted(mass, uniform * mass.narrow(1, -1, 1), right=True)
 
 
 def require_finite(maxima: Tensor) -> None:
     """A row's largest logit is NaN if any is, and -inf if the row allows no token."""
-    if not math.isfinite(maxima.sum().item()) and not maxima.isfinite().all():
+    total = maxima if maxima.numel() == 1 else maxima.sum()
+    if not math.isfinite(total.item()) and not maxima.isfinite().all():
         raise ValueError("The logits hold NaN or +inf, or are all -inf in a row, so no token can be drawn.")
 
 
 def _uniform(like: Tensor, generator: Generator) -> Tensor:
-    dtype = torch.float32 if like.is_mps else torch.float64
-    return torch.rand(like.shape[0], 1, dtype=dtype, generator=generator, device=generator.device).to(like.device)
+    """(B, 1) in float64, because float32 is too coarse to reach every token of a large vocabulary."""
+    uniform = torch.rand(like.shape[0], 1, dtype=torch.float64, generator=generator, device=generator.device)
+    return uniform if uniform.is_cpu and like.is_cpu else uniform.to(like.device)
 
 
-def _draw_sorted(logits: Tensor, temperature: float, k: int, p: float, generator: Generator) -> Tensor:
+def _draw_sorted(logits: Tensor, temperature: float | None, k: int, p: float | None, generator: Generator) -> Tensor:
     """On a short row, top-k and top-p are both a prefix of one sort."""
     logits, ranking = logits.sort(dim=-1, descending=True, stable=True)  # NaN sorts first
-    require_finite(logits[:, 0])
-    mass = stages.temperature(logits[:, :k], temperature).softmax(-1, dtype=torch.float64).cumsum(-1)
-    last = torch.searchsorted(mass, mass.new_full((mass.shape[0], 1), p - stages.TOLERANCE))
-    place = torch.searchsorted(mass, _uniform(mass, generator).mul_(mass.gather(-1, last)), right=True)
+    require_finite(logits.select(1, 0))
+    logits = logits.narrow(1, 0, k)
+    if temperature is not None:
+        logits = stages.temperature(logits, temperature)
+    mass = logits.softmax(-1, dtype=torch.float64).cumsum(-1)
+    if p is None:
+        kept = mass.narrow(1, k - 1, 1)
+    else:
+        kept = mass.gather(-1, torch.searchsorted(mass, mass.new_full((mass.shape[0], 1), p - stages.TOLERANCE)))
+    place = torch.searchsorted(mass, _uniform(mass, generator).mul_(kept), right=True)
     return ranking.gather(-1, place).squeeze(-1)
 
 
 def _leaders(logits: Tensor, k: int) -> Tensor:
     """The ids (B, k) of the k likeliest tokens, ascending, so that later ties still go to the lower id."""
     B, V = logits.shape
-    if V > SMALL and V > 4 * k * BLOCK // 2:
+    if max(SMALL, 2 * k * BLOCK) < V:
         # The best k tokens lie in the k blocks with the best maxima.
-        blocks = _blocks(logits, BLOCK // 2, -math.inf)
+        blocks = _blocks(logits, -math.inf)
         best = _leaders(blocks.amax(-1), k)
-        inside = _leaders(blocks.gather(1, best.unsqueeze(-1).expand(B, k, BLOCK // 2)).flatten(1), k)
-        return best.gather(-1, inside // (BLOCK // 2)) * (BLOCK // 2) + inside % (BLOCK // 2)
+        inside = _leaders(_take(blocks, best), k)
+        return best.gather(-1, inside // BLOCK) * BLOCK + inside % BLOCK
     if k == 1:
         top, ids = logits.max(-1, keepdim=True)
         require_finite(top)
@@ -109,19 +119,23 @@ def _leaders(logits: Tensor, k: int) -> Tensor:
     return kept.nonzero()[:, 1].view(B, k)
 
 
-def _blocks(rows: Tensor, size: int, padding: float) -> Tensor:
-    return F.pad(rows, (0, -rows.shape[-1] % size), value=padding).unflatten(-1, (-1, size))
+def _blocks(rows: Tensor, padding: float) -> Tensor:
+    """(B, V) as (B, blocks, BLOCK)."""
+    return F.pad(rows, (0, -rows.shape[-1] % BLOCK), value=padding).unflatten(-1, (-1, BLOCK))
+
+
+def _take(blocks: Tensor, chosen: Tensor) -> Tensor:
+    """The chosen blocks (B, n) of each row, end to end."""
+    return blocks.gather(1, chosen.unsqueeze(-1).expand(-1, -1, BLOCK)).flatten(1)
 
 
 def _draw_by_blocks(weights: Tensor, generator: Generator) -> Tensor:
     """Ids (B, 1) drawn in proportion to weights (B, V)."""
-    B, V = weights.shape
-    if V <= SMALL:
+    if weights.shape[1] <= SMALL:
         return pick(weights, _uniform(weights, generator))
-    blocks = _blocks(weights, BLOCK, 0.0)
+    blocks = _blocks(weights, 0.0)
     block = pick(blocks.sum(-1), _uniform(weights, generator))
-    inside = blocks.gather(1, block.unsqueeze(-1).expand(B, 1, BLOCK)).squeeze(1)
-    return pick(inside, _uniform(weights, generator)).add_(block, alpha=BLOCK)
+    return pick(_take(blocks, block), _uniform(weights, generator)).add_(block, alpha=BLOCK)
 
 
 def _draw_until_kept(logits: Tensor, score: Tensor, proposal: Tensor, p: float, generator: Generator) -> Tensor:
@@ -132,19 +146,18 @@ def _draw_until_kept(logits: Tensor, score: Tensor, proposal: Tensor, p: float, 
     probs = logits.softmax(-1)
     weights = probs if proposal is logits else proposal.softmax(-1)
     limit = (probs.sum(-1) * (p - stages.TOLERANCE)).clamp_(min=1e-37)  # the first token has 0 ahead of it
-    tokens = rows = None
+    tokens = logits.new_empty(len(logits), dtype=torch.long)
+    rows = torch.arange(len(logits), device=logits.device)
     while True:
         drawn = _draw_by_blocks(weights, generator)
         ahead = _ahead(score, drawn)
         again = ((ahead * probs).sum(-1) >= limit).nonzero().squeeze(-1)
-        tokens = drawn.squeeze(-1) if tokens is None else tokens.index_copy_(0, rows, drawn.squeeze(-1))
+        tokens.index_copy_(0, rows, drawn.squeeze(-1))
         if len(again) == 0:
             return tokens
-        rows = again if rows is None else rows[again]
         if len(again) < len(limit):
-            score, probs, weights, ahead, limit = (
-                x.index_select(0, again) for x in (score, probs, weights, ahead, limit)
-            )
+            pending = (rows, score, probs, weights, ahead, limit)
+            rows, score, probs, weights, ahead, limit = (x.index_select(0, again) for x in pending)
         weights = ahead.mul_(weights)
 
 

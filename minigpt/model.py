@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from minigpt import limits
 from minigpt.kernels import attend, dropout, rms_norm, rotate, squared_relu
 
-ROTARY_BASE = 100.0  # words are a few characters long, so positions turn faster than in a word-level GPT
+ROTARY_BASE = 50.0  # words are a few characters long, so positions turn faster than in a word-level GPT
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ from minigpt.display import show_text
 @contextmanager
 def command(name: str) -> Iterator[None]:
     """A user's mistake ends as a line or two on stderr, and a non-zero exit."""
+    # By default, PyTorch's idle threads spin so long that one other busy program slows training a hundredfold.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -43,11 +45,9 @@ def discard_output() -> None:
 @contextmanager
 def quick_imports() -> Iterator[None]:
     """PyTorch and Lightning make a million lasting objects. Not searching them for garbage saves 40% of the import."""
-    loaded = len(sys.modules)
     gc.disable()
     try:
         yield
     finally:
-        if len(sys.modules) > loaded:
-            gc.freeze()
+        gc.freeze()
         gc.enable()

@@ -16,7 +16,7 @@ from datamodules import CorpusDataModule
 from lightning_modules import GPTModule
 from minigpt import limits
 from minigpt.checkpoint import describe
-from minigpt.folder import RunFolder
+from minigpt.folder import RunFolder, write_whole
 from minigpt.terminal import Terminal
 from minigpt.text import Text
 from training import machine, summary
@@ -116,6 +116,10 @@ class RunCLI(LightningCLI):
             except Stopped as stop:
                 Terminal().say(f"Stopped at step {trainer.global_step}. To go on:\n{resume}")
                 raise SystemExit(stop.exit_code) from None
+            except (FloatingPointError, ValueError):
+                if origin.config_text and not self.parts.checkpoints.saves:  # forget flags that never worked
+                    write_whole(folder.config, origin.config_text)
+                raise
             except OSError as error:
                 raise OSError(
                     f"Could not write {error.filename or folder.path}: {error.strerror}. Make room, then:\n{resume}"

@@ -35,6 +35,7 @@ class Origin:
     """What was in `file`."""
     stored: Flat = field(default_factory=dict)
     """The settings that the run last had."""
+    config_text: bytes = b""
 
     @property
     def step(self) -> int:
@@ -85,7 +86,7 @@ def _in_place(folder: RunFolder) -> Origin:
                 raise FileNotFoundError(
                     f"The checkpoints of {folder.path} are gone. Put them back, or repeat the run with --config."
                 )
-            return Origin(folder, True, newest, checkpoint, flatten(stored))
+            return Origin(folder, True, newest, checkpoint, flatten(stored), data)
     if not checkpoint:
         raise ValueError(f"{folder.path} holds files that are not a MiniGPT Lab run. Choose another folder.")
     return Origin(folder, True, newest, checkpoint, flatten(checkpoint[KEY]["config"]))

@@ -1,5 +1,22 @@
+# A first look at a text, in seconds.
 samples: 1
 length: 100
-model: {block: modern, layers: 2, heads: 2, width: 96, context: 64, expansion: 3, optimizer: muon, lr: 0.05, weight_decay: 0, hold: 0.5}
-data: {batch_size: 16, steps_per_epoch: 120}
-trainer: {max_epochs: 2}
+model:
+  block: modern
+  layers: 2
+  heads: 3
+  width: 96
+  context: 64
+  expansion: 3
+  dropout: 0
+  optimizer: muon
+  lr: 0.04
+  betas: [0.85, 0.95]
+  weight_decay: 0
+  warmup: 10
+  hold: 0.4
+data:
+  batch_size: 16
+  steps_per_epoch: 150
+trainer:
+  max_epochs: 2

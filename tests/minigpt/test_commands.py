@@ -1,0 +1,142 @@
+import csv
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from rich.cells import cell_len
+
+import minigpt
+from minigpt import commands
+from minigpt.plots import bars, lettering
+from tests.conftest import SHORT, files_in, train
+
+KOREAN = ["--logits", 3, 2, 1, 0.5, 0.2, "--tokens", "니", "는", "도", "을", "요"]
+
+
+def test_sample_prints_what_python_generates(abc_run, minigpt_command):
+    expected = minigpt.load(abc_run).generate("A", 20, 3, minigpt.Sampler(temperature=2), seed=4)
+    flags = ["sample", abc_run, "--prompt", "A", "--length", 20, "--samples", 3, "--seed", 4, "--temperature", 2]
+    assert minigpt_command(*flags, "--json")["samples"] == expected
+    assert minigpt_command(*flags).splitlines() == ["A" + text for text in expected]
+
+
+def test_explain_compares_temperatures_on_raw_logits(minigpt_command):
+    result = minigpt_command(
+        "explain", *KOREAN, "--temperature", 0.5, 1, 1.5, "--draws", 20, "--plot", "b.png", "--json"
+    )
+    assert [round(row["probs"][0], 2) for row in result["samplers"]] == [0.86, 0.61, 0.47]
+    assert [sum(row["counts"]) for row in result["samplers"]] == [20] * 3
+    assert Path("b.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_explain_on_a_run_uses_its_settings(abc_run, minigpt_command):
+    result = minigpt_command("explain", abc_run, "--prompt", "AB", "--draws", 1000, "--json")
+    rows = {row["label"]: row for row in result["samplers"]}
+    assert rows["T=1"]["counts"] == pytest.approx([0, 0, 600, 400], abs=50)
+    assert [p > 0 for p in rows["top_k=2"]["probs"]] == [False, False, True, True]
+    assert rows["top_p=0.5"]["probs"] == [0, 0, 1, 0]
+
+
+def test_explain_says_what_was_cut_and_why(minigpt_command):
+    output = minigpt_command("explain", "--logits", 2, 1, "-1e1", "-inf", "--top_k", 2, "--top_p", 0.6, "--draws", 10)
+    assert "top_k=2 keeps the 2 likeliest: 2 kept with a mass of 1.0000, 1 cut" in output
+    assert "top_p=0.6 keeps the likeliest until their mass reaches 0.6: 1 kept with a mass of 0.7311, 1 cut" in output
+    assert "10 (10.0)" in output
+
+
+def test_tokens_stay_text_and_line_up(minigpt_command):
+    tokens = ["한글", " ", "\n", "[bold]x", "\x1b[2J", "$^$", ":smile:"]
+    output = minigpt_command("explain", "--logits", *range(7, 0, -1), "--tokens", *tokens, "--plot", "b.svg")
+    rows = output.splitlines()[5:12]
+    assert [row.split()[0] for row in rows] == ["한글", "␣", r"\n", "[bold]x", r"\x1b[2J", "$^$", ":smile:"]
+    assert len({cell_len(row) for row in rows}) == 1
+
+
+def test_a_character_is_drawn_or_named_but_never_a_box():
+    assert lettering.drawable("ığş\U0010fffd") == "ığşU+10FFFD"
+    images = [bars.pixels(bars.draw_bars("", [token], {"T=1": torch.ones(1)})) for token in "니는"]
+    assert not np.array_equal(*images)
+
+
+def test_score_sweeps_every_method(abc_run, minigpt_command):
+    result = minigpt_command("score", abc_run, "--sweep", "--plot", "s.pdf", "--csv", "s.csv", "--json")
+    rows = {row["label"]: row for row in result["samplers"]}
+    assert result["loss"] == pytest.approx(result["floor"] + result["kl"], abs=1e-6)
+    assert (rows["greedy"]["tv"], rows["greedy"]["lost"]) == pytest.approx((0.1333, 0.1333), abs=1e-3)
+    assert {
+        "top_k=1",
+        "top_p=0.9",
+        "min_p=0.1",
+        "typical_p=0.5",
+        "epsilon_cutoff=0.01",
+        "eta_cutoff=0.1",
+    } <= rows.keys()
+    assert [row["label"] for row in csv.DictReader(Path("s.csv").read_text().splitlines())] == list(rows)
+    assert Path("s.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_score_averages_runs(minigpt_command):
+    for seed in (1, 2):
+        train(*SHORT, "--seed_everything", seed)
+    result = minigpt_command("score", "runs/abc", "runs/abc-2", "--json")
+    a, b = (run["kl"] for run in result["runs"])
+    assert a != b
+    assert (result["kl"], result["kl_se"]) == pytest.approx(((a + b) / 2, abs(a - b) / 2))
+
+
+def test_output_survives_a_cp1252_pipe_and_a_reader_that_leaves(text_run):
+    command = [sys.executable, "-m", "minigpt", "sample", text_run, "--prompt", "바다", "--length", "100000"]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment) as process:
+        assert process.stdout.read(6).decode() == "바다"
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("smaple ABC", "invalid choice"),
+        ("sample", "required: RUN"),
+        ("sample nowhere", "no checkpoint at nowhere"),
+        ("sample .", "holds no checkpoint"),
+        ("sample ABC/config.yaml", "damaged"),
+        ("sample ABC --prompt ABX", "'X' is not in the vocabulary. Use only these: A B C D"),
+        ("sample ABC --prompt=", "prompt is empty"),
+        ("sample ABC --stop=", "stop text is empty"),
+        ("sample ABC --temperature -1", "temperature must be"),
+        ("sample ABC --temperature 0,5", "invalid float value"),
+        ("sample ABC --top_p 90", "from 0 to 1"),
+        ("sample ABC --top_k 0", "top_k must be"),
+        ("sample ABC --length -1", "length must be"),
+        ("sample ABC --length 999999999999", "past the limit"),
+        ("sample ABC --samples 999999999", "past the limit"),
+        ("sample ABC --samples 99999 --length 99999", "past the limit"),
+        ("sample ABC --seed -1", "seed must be"),
+        ("sample ABC --stride 9", "at most the model's context"),
+        ("sample ABC --device tpu", "not available"),
+        ("sample ABC --samplers [{top_k:2}]", "space after each colon"),
+        ("explain", "either a run or --logits"),
+        ("explain --logits 1 nan", "NaN"),
+        ("explain --logits 1 2 --tokens a", "a name for each"),
+        ("explain --logits 1 2 --draws 99999999999", "past the limit"),
+        ("explain --logits 1 2 --plot bars.docx", ".png, .pdf or .svg"),
+        ("explain --logits 1 2 --order openai", "order must be"),
+        ("score ABC TEXT", "different corpora"),
+        ("score TEXT --plot a.png", "needs the truth"),
+        ("score ABC --windows 999999999", "past the limit"),
+        ("export ABC out", "--model.block modern"),
+        ("export TEXT ABC", "not an empty folder"),
+    ],
+)
+def test_a_mistake_gets_a_short_message_and_harms_nothing(abc_run, text_run, refusal, line, message):
+    before = files_in(abc_run)
+    words = [word.replace("ABC", str(abc_run)).replace("TEXT", str(text_run)) for word in line.split()]
+    assert message in refusal(commands.main, *words)
+    assert files_in(abc_run) == before
+    assert not os.listdir()
