@@ -95,8 +95,6 @@ class Checkpoints(Checkpoint):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        if trainer.global_step == trainer.max_steps:
-            trainer.should_stop = True  # so that Lightning validates an epoch which max_steps cuts short
         if trainer.should_stop or trainer.is_last_batch or (batch_idx + 1) % trainer.accumulate_grad_batches:
             return  # the epoch's end is next, or gradients are half gathered
         number, due = _agree(trainer, self.signal, time.monotonic() - self.saved_at >= self.seconds)
@@ -113,7 +111,7 @@ class Checkpoints(Checkpoint):
             raise Stopped(number)
 
     def _save(self, trainer: Trainer, module: LightningModule, best: bool) -> None:
-        if not all(weight.isfinite().all() for weight in module.parameters()):
+        if not _is_sound(module):
             raise FloatingPointError(
                 f"The weights became NaN or infinite by step {trainer.global_step}. Try a lower --model.lr."
             )
@@ -129,3 +127,10 @@ def _agree(trainer: Trainer, *values: int) -> list[int]:
         return list(values)
     shared = torch.tensor(values, dtype=torch.int32, device=trainer.strategy.root_device)
     return list(trainer.strategy.reduce(shared, reduce_op="max").tolist())
+
+
+@torch.no_grad()
+def _is_sound(module: LightningModule) -> bool:
+    """Weights that have blown up can still be finite, so the logits are tried as well."""
+    logits = module(torch.zeros(1, 1, dtype=torch.long, device=module.device))
+    return all(values.isfinite().all() for values in (logits, *module.parameters()))

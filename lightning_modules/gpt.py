@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from lightning.pytorch import LightningModule
 from torch import Tensor
-from torchmetrics import MeanMetric
 
+from lightning_modules.metrics import WeightedMean
 from lightning_modules.muon import MuonAdamW
 from minigpt import limits
 from minigpt.model import MiniGPT, Shape
@@ -73,9 +73,7 @@ class GPTModule(LightningModule):
         self.seed, self.dropout, self.muon = seed, dropout, optimizer == "muon"
         self.lr, self.betas, self.weight_decay = lr, tuple(betas), weight_decay
         self.warmup, self.hold, self.decay = warmup, hold, decay
-        self.metrics = torch.nn.ModuleDict(
-            {name: MeanMetric(nan_strategy="disable") for name in ("loss", "floor", "kl")}
-        )
+        self.metrics = torch.nn.ModuleDict({name: WeightedMean() for name in ("loss", "floor", "kl")})
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         self.total_steps = int(self.trainer.estimated_stepping_batches)
@@ -109,50 +107,46 @@ class GPTModule(LightningModule):
             random = stream(Purpose.DROPOUT, self.seed, self.trainer.fit_loop.total_batch_idx, self.global_rank)
             torch.manual_seed(random.integers(2**63))
 
-    def training_step(self, batch: Tensor) -> Tensor:
-        logits = self.model(batch[:, :-1])
-        return F.cross_entropy(logits.flatten(0, 1).float(), batch[:, 1:].flatten())
+    def forward(self, ids: Tensor) -> Tensor:
+        return self.model(ids)
 
-    def on_train_epoch_start(self) -> None:
+    def training_step(self, batch: Tensor) -> Tensor:
+        loss = F.cross_entropy(self.model(batch[:, :-1]).flatten(0, 1).float(), batch[:, 1:].flatten())
+        self._loss = loss.detach()
+        self._tokens += batch[:, 1:].numel() * self.trainer.world_size
+        return loss
+
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        """Logs here, and not at the batch's end, which would be after a callback has saved this step."""
+        step = self.global_step + 1
+        super().optimizer_step(*args, **kwargs)
+        if step % self.trainer.log_every_n_steps == 0:
+            loss = float(self.trainer.strategy.reduce(self._loss))
+            speed = self._tokens / (time.perf_counter() - self._clock)
+            self._record({"train/loss": loss, "train/lr": self.rate(step - 1), "train/tokens_per_second": speed}, step)
+            self._start_clock()
+
+    def _start_clock(self) -> None:
         self._clock, self._tokens = time.perf_counter(), 0
 
-    on_train_start = on_train_epoch_start  # a run that resumes inside an epoch never starts it
-
-    def on_train_batch_end(self, outputs: Any, batch: Tensor, batch_idx: int) -> None:
-        self._tokens += batch[:, 1:].numel() * self.trainer.world_size
-        accumulate = self.trainer.accumulate_grad_batches
-        stepped = (batch_idx + 1) % accumulate == 0 or self.trainer.is_last_batch
-        if stepped and self.global_step % self.trainer.log_every_n_steps == 0:
-            loss = self.trainer.strategy.reduce(outputs["loss"].detach() * accumulate)
-            speed = self._tokens / (time.perf_counter() - self._clock)
-            self._record(
-                {
-                    "train/loss": float(loss),
-                    "train/lr": self.rate(self.global_step - 1),
-                    "train/tokens_per_second": speed,
-                }
-            )
-            self.on_train_epoch_start()
+    on_train_start = on_train_epoch_start = _start_clock  # a run that resumes inside an epoch never starts it
 
     def validation_step(self, batch: Windows) -> None:
         self._scored = ["loss", "floor", "kl"] if batch.targets.is_floating_point() else ["loss"]
         if len(batch.inputs):
             for name, values in model_scores(self.model(batch.inputs), batch.targets).items():
-                weights = batch.weights.float()
-                self.metrics[name].update((values * weights).sum() / weights.sum(), weights.sum())
+                self.metrics[name].update(values, batch.weights.float())
 
     def on_validation_epoch_end(self) -> None:
         means = {f"val/{name}": float(self.metrics[name].compute()) for name in self._scored}
         for metric in self.metrics.values():
             metric.reset()
-        self._record(means)
+        self._record(means, self.global_step)
         self.log_dict(means, logger=False)  # for callbacks, such as early stopping
 
-    def _record(self, values: dict[str, float]) -> None:
+    def _record(self, values: dict[str, float], step: int) -> None:
         """Logs at the optimizer's step. Lightning's own count for loggers shifts on a resume."""
         if not all(map(math.isfinite, values.values())):
-            raise FloatingPointError(
-                f"The loss became NaN or infinite by step {self.global_step}. Try a lower --model.lr."
-            )
+            raise FloatingPointError(f"The loss became NaN or infinite by step {step}. Try a lower --model.lr.")
         for logger in self.loggers:
-            logger.log_metrics(values, step=self.global_step)
+            logger.log_metrics(values, step=step)

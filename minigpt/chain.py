@@ -45,6 +45,7 @@ class Chain:
         self.p = flow / through[source]
         self.start = np.maximum(share / share.sum(), TINY)
         self.first = np.searchsorted(source, np.arange(len(roots) + 1))
+        self._place = np.lexsort((self.token, self.target)).argsort()  # by where an edge leads, then its token
         # Node i's edges divide the interval from i to i + 1, so one search serves every window.
         ends = self.p.cumsum()
         self._ends = source + np.minimum(ends - (ends - self.p)[self.first[source]], 1)
@@ -62,11 +63,11 @@ class Chain:
         row = np.arange(count)
         ids = np.empty((count, length), dtype=np.int64)
         for t, shift in enumerate(random.random(length)):
-            order = node.argsort(kind="stable")
-            node, row = node[order], row[order]
             edge = np.searchsorted(self._ends, node + (spread + shift) % 1, side="right")
             edge = np.minimum(edge, self.first[node + 1] - 1)
-            ids[row, t], node = self.token[edge], self.target[edge]
+            ids[row, t] = self.token[edge]
+            order = self._place[edge].argsort(kind="stable")
+            node, row = self.target[edge[order]], row[order]
         return ids[random.permutation(count)]
 
     def text(self, length: int, random: np.random.Generator) -> Ints:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 SMALL = 1024  # a row this short is cheaper to sort or sum than to be clever about
 BLOCK = 64
 CHUNK = 2**20  # logits in one pass, so that temporaries stay in the CPU's cache
+_BUILT_IN = {function for function in vars(stages).values() if callable(function)}
 _PREFIXES = {(), (stages.temperature,), (stages.top_p,), (stages.temperature, stages.top_p)}
 
 
@@ -34,7 +35,8 @@ def draw(steps: Sequence["Stage"], logits: Tensor, generator: Generator) -> Tens
     values = {function: value for _, function, value in steps}
     if values.get(stages.temperature) == 0 and steps[0].function is stages.temperature:
         return _leaders(logits, 1).squeeze(-1)
-    k = min(int(values.pop(stages.top_k, V)), V)
+    # A user's stage may care which token is which, so it gets whole rows.
+    k = min(int(values.pop(stages.top_k, V)), V) if values.keys() <= _BUILT_IN else V
     if V <= SMALL and (k < V or stages.top_p in values) and tuple(values) in _PREFIXES:
         return _draw_sorted(logits, values.get(stages.temperature), k, values.get(stages.top_p), generator)
     if k < V:

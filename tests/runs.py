@@ -10,7 +10,8 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 def events(folder):
     """Every (step, value) of each tag, as the files have them, with nothing purged."""
     found = defaultdict(list)
-    for file in sorted(Path(folder).glob("events.out.tfevents.*")):
+    files = Path(folder).glob("events.out.tfevents.*")  # then the time, host, process and a counter
+    for file in sorted(files, key=lambda file: (int(file.name.split(".")[3]), int(file.suffix[1:]))):
         for event in LegacyEventFileLoader(str(file)).Load():
             for value in event.summary.value:
                 content = {

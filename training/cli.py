@@ -6,12 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
 import yaml
 from jsonargparse import Namespace
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from callbacks import Board, Checkpoints, Progress, Samples, Stopped, stop_at_once
+from callbacks import Board, Checkpoints, Progress, Samples, StepLimit, Stopped, stop_at_once
 from datamodules import CorpusDataModule
 from lightning_modules import GPTModule
 from minigpt import limits
@@ -89,10 +90,15 @@ class RunCLI(LightningCLI):
             options["precision"] = "bf16-mixed"
         if self.plan.origin.checkpoint:
             options["num_sanity_val_steps"] = 0
-        own = [parts.samples, *[parts.progress] * (options["enable_progress_bar"] is not False), parts.checkpoints]
+        own = [
+            StepLimit(),
+            parts.samples,
+            *[parts.progress] * (options["enable_progress_bar"] is not False),
+            parts.checkpoints,
+        ]
         try:
             self.trainer = self._instantiate_trainer(options | {"logger": False}, own)
-        except (MisconfigurationException, RuntimeError, TypeError) as error:
+        except (MisconfigurationException, RuntimeError, TypeError, ImportError) as error:
             raise ValueError(f"{' '.join(str(error).split())[:300]} Check the --trainer flags.") from None
 
     def train(self) -> None:
@@ -136,6 +142,9 @@ class RunCLI(LightningCLI):
                 )
         except MisconfigurationException as error:
             raise ValueError(" ".join(str(error).split())[:300]) from None
+        finally:
+            if torch.distributed.is_available() and torch.distributed.is_initialized():
+                torch.distributed.destroy_process_group()  # or its threads can abort the process as it exits
 
     def _finished(self) -> bool:
         origin, length = self.plan.origin, self.config.trainer

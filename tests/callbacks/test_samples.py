@@ -3,10 +3,12 @@ import json
 import re
 from pathlib import Path
 
+import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugin_util import markdown_to_safe_html
 from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
 
+import minigpt
 from callbacks.board import as_markdown
 from tests.conftest import SHORT, train
 from tests.runs import events, outcome
@@ -24,6 +26,13 @@ def test_every_epoch_is_in_tensorboard_once(abc_run):
         assert [step for step, _ in logged[tag]] == list(range(10, 801, 10))
     assert (logged["valid/T=1"][0][1], logged["valid/T=1"][-1][1]) == (0, 1)
     assert "_hparams_/session_start_info" in logged
+
+
+def test_the_logged_losses_are_those_of_the_saved_model(abc_run, text_run):
+    for run in (abc_run, text_run):
+        scores = minigpt.load(run / "checkpoints/last.ckpt").score()
+        logged = {name: events(run)[f"val/{name}"][-1][1] for name in ("loss", "floor", "kl") if scores[name]}
+        assert logged == pytest.approx({name: scores[name] for name in logged}, abs=1e-6)
 
 
 def test_the_dashboard_puts_every_setting_on_one_chart(abc_run):

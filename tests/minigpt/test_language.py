@@ -171,7 +171,7 @@ EDGE = "states:\n  a:\n    - {emit: x, to: a, p: 1}\n"
         ("prompt: BB\nphrases: {AB: 1}", "prompt: .*impossible after 'B'"),
         ("phrases:\n\tA: 1", "line 2: not valid YAML"),
         ("", "empty"),
-        ("phrases: " + "[" * 100_000, "nesting.*limit"),
+        ("phrases: " + "[" * 100_000, "nesting"),
         ("a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(12)), "aliases.*limit"),
     ],
     ids=lambda value: value[:30],

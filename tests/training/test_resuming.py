@@ -53,6 +53,7 @@ def train_until(step, *flags):
     ids=["plain", "max_steps", "accumulating", "dropout"],
 )
 def test_stops_inside_and_between_epochs_change_nothing(flags):
+    flags = ["--trainer.log_every_n_steps", 3, *flags]
     train(*SHORT, *flags, "--run_dir", "unbroken")
     train_until(1, *SHORT, *flags, "--run_dir", "run")
     for step in (9, 10, 11, 20, 21):
