@@ -29,8 +29,10 @@ class Board(TensorBoardLogger):
     @rank_zero_only
     def lay_out(self, settings: Mapping[str, Any], scores: Sequence[str], labels: Sequence[str]) -> None:
         """Writes the Custom Scalars dashboard, and the settings by which HParams compares runs."""
-        losses = ["val/loss", *(["val/floor", "val/kl"] if "tv" in scores else ["val/trigram"])]
-        charts = {"Model": {"loss": losses[:2], **({"kl": losses[2:]} if losses[2:] else {})}}
+        if "tv" in scores:
+            charts = {"Model": {"loss": ["val/loss", "val/floor"], "kl": ["val/kl"]}}
+        else:
+            charts = {"Model": {"bits per character": ["bits_per_character/model", "bits_per_character/trigram"]}}
         charts["Samplers"] = {score: [f"{score}/{label}" for label in labels] for score in scores}
         self.experiment.add_custom_scalars(
             {
@@ -41,7 +43,7 @@ class Board(TensorBoardLogger):
             }
         )
         plain = {name: value if isinstance(value, int | float) else str(value) for name, value in settings.items()}
-        for summary in hparams(plain, dict.fromkeys(losses, 0)):  # type: ignore[no-untyped-call]
+        for summary in hparams(plain, {"val/loss": 0, "val/kl": 0}):  # type: ignore[no-untyped-call]
             self.experiment.file_writer.add_summary(summary)
 
 

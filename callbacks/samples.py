@@ -79,6 +79,14 @@ class Samples(Callback):
         if trainer.global_step == 0:
             self._write(trainer, _model(pl_module), epoch=0)
 
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.is_global_zero and self.baseline is not None:
+            nats = {"model": float(trainer.callback_metrics["val/loss"]), "trigram": self.baseline}
+            for logger in trainer.loggers:
+                logger.log_metrics(
+                    {f"bits_per_character/{k}": v / math.log(2) for k, v in nats.items()}, trainer.global_step
+                )
+
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.is_global_zero:
             self._write(trainer, _model(pl_module), trainer.current_epoch + 1)
@@ -111,12 +119,6 @@ class Samples(Callback):
             )
             about = {"epoch": epoch, "step": step, "sampler": sampler.label, "prompt": self.prompt}
             lines += [json.dumps(about | {"text": text}) + "\n" for text in texts]
-        if self.baseline is not None and (loss := trainer.callback_metrics.get("val/loss")) is not None:
-            scalars |= {
-                "val/trigram": self.baseline,
-                "val/bits_per_character": float(loss) / math.log(2),
-                "val/trigram_bits_per_character": self.baseline / math.log(2),
-            }
         for logger in trainer.loggers:
             logger.log_metrics(scalars, step)
 

@@ -1,6 +1,6 @@
 description: 50 tokens with Zipf weights. Some contexts allow 2 of them, and others up to 48.
-# The last token decides the state, and a state's n-th token has the weight 1/n.
-prompt: e
+# The last token decides the state, and a state's n-th token has the weight 1/n, or 1/n² in the steep ones.
+prompt: f
 states:
   pair:
     - {emit: i, to: pair, p: 1}
@@ -24,17 +24,17 @@ states:
     - {emit: b, to: duo, p: 1/8}
   dozen:
     - {emit: y, to: pair, p: 1}
-    - {emit: B, to: some, p: 1/2}
-    - {emit: M, to: crowd, p: 1/3}
-    - {emit: a, to: pair, p: 1/4}
-    - {emit: S, to: dozen, p: 1/5}
-    - {emit: C, to: dozen, p: 1/6}
-    - {emit: r, to: duo, p: 1/7}
-    - {emit: o, to: crowd, p: 1/8}
-    - {emit: L, to: many, p: 1/9}
-    - {emit: g, to: crowd, p: 1/10}
-    - {emit: u, to: dozen, p: 1/11}
-    - {emit: b, to: duo, p: 1/12}
+    - {emit: B, to: some, p: 1/4}
+    - {emit: M, to: crowd, p: 1/9}
+    - {emit: a, to: pair, p: 1/16}
+    - {emit: S, to: dozen, p: 1/25}
+    - {emit: C, to: dozen, p: 1/36}
+    - {emit: r, to: duo, p: 1/49}
+    - {emit: o, to: crowd, p: 1/64}
+    - {emit: L, to: many, p: 1/81}
+    - {emit: g, to: crowd, p: 1/100}
+    - {emit: u, to: dozen, p: 1/121}
+    - {emit: b, to: duo, p: 1/144}
   many:
     - {emit: b, to: duo, p: 1}
     - {emit: X, to: duo, p: 1/2}
@@ -62,87 +62,87 @@ states:
     - {emit: Q, to: few, p: 1/24}
   crowd:
     - {emit: J, to: some, p: 1}
-    - {emit: P, to: duo, p: 1/2}
-    - {emit: g, to: crowd, p: 1/3}
-    - {emit: l, to: some, p: 1/4}
-    - {emit: O, to: pair, p: 1/5}
-    - {emit: s, to: few, p: 1/6}
-    - {emit: h, to: most, p: 1/7}
-    - {emit: v, to: many, p: 1/8}
-    - {emit: G, to: pair, p: 1/9}
-    - {emit: B, to: some, p: 1/10}
-    - {emit: W, to: pair, p: 1/11}
-    - {emit: m, to: dozen, p: 1/12}
-    - {emit: t, to: some, p: 1/13}
-    - {emit: S, to: dozen, p: 1/14}
-    - {emit: F, to: most, p: 1/15}
-    - {emit: N, to: most, p: 1/16}
-    - {emit: z, to: duo, p: 1/17}
-    - {emit: c, to: few, p: 1/18}
-    - {emit: E, to: crowd, p: 1/19}
-    - {emit: R, to: some, p: 1/20}
-    - {emit: x, to: most, p: 1/21}
-    - {emit: H, to: duo, p: 1/22}
-    - {emit: M, to: crowd, p: 1/23}
-    - {emit: n, to: many, p: 1/24}
-    - {emit: Q, to: few, p: 1/25}
-    - {emit: f, to: many, p: 1/26}
-    - {emit: U, to: crowd, p: 1/27}
-    - {emit: r, to: duo, p: 1/28}
-    - {emit: C, to: dozen, p: 1/29}
-    - {emit: D, to: many, p: 1/30}
-    - {emit: I, to: few, p: 1/31}
-    - {emit: o, to: crowd, p: 1/32}
-    - {emit: q, to: pair, p: 1/33}
-    - {emit: d, to: some, p: 1/34}
-    - {emit: y, to: pair, p: 1/35}
-    - {emit: i, to: pair, p: 1/36}
+    - {emit: P, to: duo, p: 1/4}
+    - {emit: g, to: crowd, p: 1/9}
+    - {emit: l, to: some, p: 1/16}
+    - {emit: O, to: pair, p: 1/25}
+    - {emit: s, to: few, p: 1/36}
+    - {emit: h, to: most, p: 1/49}
+    - {emit: v, to: many, p: 1/64}
+    - {emit: G, to: pair, p: 1/81}
+    - {emit: B, to: some, p: 1/100}
+    - {emit: W, to: pair, p: 1/121}
+    - {emit: m, to: dozen, p: 1/144}
+    - {emit: t, to: some, p: 1/169}
+    - {emit: S, to: dozen, p: 1/196}
+    - {emit: F, to: most, p: 1/225}
+    - {emit: N, to: most, p: 1/256}
+    - {emit: z, to: duo, p: 1/289}
+    - {emit: c, to: few, p: 1/324}
+    - {emit: E, to: crowd, p: 1/361}
+    - {emit: R, to: some, p: 1/400}
+    - {emit: x, to: most, p: 1/441}
+    - {emit: H, to: duo, p: 1/484}
+    - {emit: M, to: crowd, p: 1/529}
+    - {emit: n, to: many, p: 1/576}
+    - {emit: Q, to: few, p: 1/625}
+    - {emit: f, to: many, p: 1/676}
+    - {emit: U, to: crowd, p: 1/729}
+    - {emit: r, to: duo, p: 1/784}
+    - {emit: C, to: dozen, p: 1/841}
+    - {emit: D, to: many, p: 1/900}
+    - {emit: I, to: few, p: 1/961}
+    - {emit: o, to: crowd, p: 1/1024}
+    - {emit: q, to: pair, p: 1/1089}
+    - {emit: d, to: some, p: 1/1156}
+    - {emit: y, to: pair, p: 1/1225}
+    - {emit: i, to: pair, p: 1/1296}
   most:
     - {emit: z, to: duo, p: 1}
-    - {emit: x, to: most, p: 1/2}
-    - {emit: F, to: most, p: 1/3}
-    - {emit: U, to: crowd, p: 1/4}
-    - {emit: b, to: duo, p: 1/5}
-    - {emit: E, to: crowd, p: 1/6}
-    - {emit: c, to: few, p: 1/7}
-    - {emit: t, to: some, p: 1/8}
-    - {emit: N, to: most, p: 1/9}
-    - {emit: L, to: many, p: 1/10}
-    - {emit: O, to: pair, p: 1/11}
-    - {emit: X, to: duo, p: 1/12}
-    - {emit: k, to: few, p: 1/13}
-    - {emit: P, to: duo, p: 1/14}
-    - {emit: G, to: pair, p: 1/15}
-    - {emit: o, to: crowd, p: 1/16}
-    - {emit: a, to: pair, p: 1/17}
-    - {emit: m, to: dozen, p: 1/18}
-    - {emit: I, to: few, p: 1/19}
-    - {emit: J, to: some, p: 1/20}
-    - {emit: q, to: pair, p: 1/21}
-    - {emit: l, to: some, p: 1/22}
-    - {emit: B, to: some, p: 1/23}
-    - {emit: s, to: few, p: 1/24}
-    - {emit: C, to: dozen, p: 1/25}
-    - {emit: V, to: most, p: 1/26}
-    - {emit: i, to: pair, p: 1/27}
-    - {emit: v, to: many, p: 1/28}
-    - {emit: r, to: duo, p: 1/29}
-    - {emit: Q, to: few, p: 1/30}
-    - {emit: H, to: duo, p: 1/31}
-    - {emit: S, to: dozen, p: 1/32}
-    - {emit: D, to: many, p: 1/33}
-    - {emit: e, to: dozen, p: 1/34}
-    - {emit: g, to: crowd, p: 1/35}
-    - {emit: p, to: most, p: 1/36}
-    - {emit: u, to: dozen, p: 1/37}
-    - {emit: h, to: most, p: 1/38}
-    - {emit: f, to: many, p: 1/39}
-    - {emit: j, to: duo, p: 1/40}
-    - {emit: W, to: pair, p: 1/41}
-    - {emit: d, to: some, p: 1/42}
-    - {emit: y, to: pair, p: 1/43}
-    - {emit: K, to: dozen, p: 1/44}
-    - {emit: R, to: some, p: 1/45}
-    - {emit: A, to: few, p: 1/46}
-    - {emit: M, to: crowd, p: 1/47}
-    - {emit: n, to: many, p: 1/48}
+    - {emit: x, to: most, p: 1/4}
+    - {emit: F, to: most, p: 1/9}
+    - {emit: U, to: crowd, p: 1/16}
+    - {emit: b, to: duo, p: 1/25}
+    - {emit: E, to: crowd, p: 1/36}
+    - {emit: c, to: few, p: 1/49}
+    - {emit: t, to: some, p: 1/64}
+    - {emit: N, to: most, p: 1/81}
+    - {emit: L, to: many, p: 1/100}
+    - {emit: O, to: pair, p: 1/121}
+    - {emit: X, to: duo, p: 1/144}
+    - {emit: k, to: few, p: 1/169}
+    - {emit: P, to: duo, p: 1/196}
+    - {emit: G, to: pair, p: 1/225}
+    - {emit: o, to: crowd, p: 1/256}
+    - {emit: a, to: pair, p: 1/289}
+    - {emit: m, to: dozen, p: 1/324}
+    - {emit: I, to: few, p: 1/361}
+    - {emit: J, to: some, p: 1/400}
+    - {emit: q, to: pair, p: 1/441}
+    - {emit: l, to: some, p: 1/484}
+    - {emit: B, to: some, p: 1/529}
+    - {emit: s, to: few, p: 1/576}
+    - {emit: C, to: dozen, p: 1/625}
+    - {emit: V, to: most, p: 1/676}
+    - {emit: i, to: pair, p: 1/729}
+    - {emit: v, to: many, p: 1/784}
+    - {emit: r, to: duo, p: 1/841}
+    - {emit: Q, to: few, p: 1/900}
+    - {emit: H, to: duo, p: 1/961}
+    - {emit: S, to: dozen, p: 1/1024}
+    - {emit: D, to: many, p: 1/1089}
+    - {emit: e, to: dozen, p: 1/1156}
+    - {emit: g, to: crowd, p: 1/1225}
+    - {emit: p, to: most, p: 1/1296}
+    - {emit: u, to: dozen, p: 1/1369}
+    - {emit: h, to: most, p: 1/1444}
+    - {emit: f, to: many, p: 1/1521}
+    - {emit: j, to: duo, p: 1/1600}
+    - {emit: W, to: pair, p: 1/1681}
+    - {emit: d, to: some, p: 1/1764}
+    - {emit: y, to: pair, p: 1/1849}
+    - {emit: K, to: dozen, p: 1/1936}
+    - {emit: R, to: some, p: 1/2025}
+    - {emit: A, to: few, p: 1/2116}
+    - {emit: M, to: crowd, p: 1/2209}
+    - {emit: n, to: many, p: 1/2304}

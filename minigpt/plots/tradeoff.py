@@ -26,7 +26,7 @@ def draw_tradeoff(title: str, samplers: Sequence[Sampler], scores: Sequence[Mapp
         lost, impossible = ([row[name] for _, row in points] for name in ("lost", "impossible"))
         label = f"{_plain(method)}: {_value(points[0][0])}" + f" to {_value(points[-1][0])}" * (len(points) > 1)
         axes.plot(lost, impossible, marker=marker, markersize=5, linewidth=1.2, alpha=0.8, label=label, clip_on=False)
-    axes.set_xscale("symlog", linthresh=1e-3, linscale=0.4)
+    axes.set_xscale("symlog", linthresh=1e-4, linscale=0.4)
     axes.set_yscale("symlog", linthresh=LINEAR_BELOW, linscale=0.5)
     axes.set(xlim=(0, 1), ylim=(0, 1))
     axes.set_xlabel("lost: the share of the language that it can never write")

@@ -1,5 +1,6 @@
 import html
 import json
+import math
 import re
 from pathlib import Path
 
@@ -57,9 +58,10 @@ def test_greedy_never_writes_d_and_heat_does(abc_run):
 
 
 def test_text_runs_show_bits_a_baseline_and_copying(text_run):
-    assert {"val/bits_per_character", "val/trigram_bits_per_character", "copied/T=1", "repeated/greedy"} <= events(
-        text_run
-    ).keys()
+    logged = events(text_run)
+    assert {"bits_per_character/trigram", "copied/T=1", "repeated/greedy"} <= logged.keys()
+    bits = {step: loss / math.log(2) for step, loss in logged["val/loss"]}
+    assert dict(logged["bits_per_character/model"]) == pytest.approx(bits)
 
 
 def test_samplers_do_not_change_the_weights():

@@ -1,0 +1,7 @@
+"""Runs the benchmarks that need no outside file, each in a process of its own: all, or those that are named."""
+
+import subprocess
+import sys
+
+for name in sys.argv[1:] or ["startup", "overhead", "sampler", "generation", "features"]:
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
