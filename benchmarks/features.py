@@ -50,7 +50,7 @@ def commands(folder: Path) -> None:
         )
     for name, command in {"`--help`": ["--help"], "`export`": ["export", "text", "exported"]}.items():
         limit, usual = time_commands(import_torch, [*MINIGPT, *command], folder=folder, rounds=1)
-        row(name, duration(usual.seconds), f"{usual.seconds / limit.seconds:.2f}×", f"{usual.megabytes:.0f}", "", "")
+        row(name, duration(usual.seconds), f"{usual.seconds / limit.seconds:.2f}×", "", "", "")
 
 
 def calls() -> None:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from minigpt import limits, stages
-from minigpt.fast import pick
+from minigpt.fast_sampling import pick
 from minigpt.sampler import Sampler, Stage
 from minigpt.streams import Purpose, stream
 

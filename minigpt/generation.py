@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from minigpt import limits
-from minigpt.fast import pick
-from minigpt.model import MiniGPT
+from minigpt.fast_sampling import pick
+from minigpt.fast_forward import FastForward
+from minigpt.model import LayerCache, MiniGPT
 from minigpt.sampler import Sampler
 from minigpt.streams import Purpose, stream
 
@@ -51,6 +52,7 @@ class Window:
         if self.stride > model.context:
             raise ValueError(f"stride can be at most the model's context, {model.context}, not {stride}.")
         self.visible: Tensor | None = None
+        self.forward = FastForward(model) if FastForward.suits(model) else self._plain_forward
 
     def feed(self, ids: Tensor) -> Tensor:
         """Appends a prompt (B, T), or later one token (B, 1). Returns the next token's logits (B, V)."""
@@ -63,4 +65,7 @@ class Window:
                 self.visible = ids = self.visible[:, self.stride :]
                 for layer in self.cache:
                     layer.length = 0
-        return self.model(ids.to(self.device), self.cache)[:, -1].cpu()
+        return self.forward(ids, self.cache)
+
+    def _plain_forward(self, ids: Tensor, cache: list[LayerCache]) -> Tensor:
+        return self.model(ids.to(self.device), cache)[:, -1].cpu()

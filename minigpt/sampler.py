@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from minigpt import fast, limits, stages
+from minigpt import fast_sampling, limits, stages
 
 StageFunction = Callable[[Tensor, float], Tensor]
 
@@ -75,7 +75,7 @@ class Sampler:
     def probs(self, logits: Tensor) -> Tensor:
         """The probabilities (..., V) that this setting draws from, given logits (..., V)."""
         logits = _widen(logits)
-        fast.require_finite(logits.amax(-1))
+        fast_sampling.require_finite(logits.amax(-1))
         for _, function, value in self.stages:
             logits = function(logits, value)
         return logits.softmax(-1)
@@ -85,7 +85,7 @@ class Sampler:
         logits = _widen(logits)
         if logits.ndim != 2:
             return self.sample(logits.reshape(-1, logits.shape[-1]), generator).view(logits.shape[:-1])
-        return fast.draw(self.stages, logits, _PRIVATE if generator is None else generator)
+        return fast_sampling.draw(self.stages, logits, _PRIVATE if generator is None else generator)
 
     @cached_property
     def stages(self) -> tuple[Stage, ...]:

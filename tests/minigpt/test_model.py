@@ -42,7 +42,7 @@ def test_the_default_model_is_the_textbook_formula():
 @torch.no_grad()
 def test_cached_logits_equal_a_plain_pass_over_the_visible_tokens(block, stride, prompt):
     model = random_model(block, context=16)
-    text, window = torch.randint(7, (3, 100)), Window(model, stride)
+    text, window = torch.randint(7, (5, 100)), Window(model, stride)
     first = max(0, prompt - 16)
     for end in range(prompt, 100):
         first += (stride or 2) * (end - first > 16)
