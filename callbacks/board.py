@@ -43,7 +43,7 @@ class Board(TensorBoardLogger):
             }
         )
         plain = {name: value if isinstance(value, int | float) else str(value) for name, value in settings.items()}
-        for summary in hparams(plain, {"val/loss": 0, "val/kl": 0}):  # type: ignore[no-untyped-call]
+        for summary in hparams(plain, {"val/loss": 0, "val/kl": 0}):
             self.experiment.file_writer.add_summary(summary)
 
 

@@ -60,6 +60,7 @@ class Checkpoints(Checkpoint):
         self.about: dict[str, Any] = {}  # see minigpt.checkpoint.describe
         self.best_loss = math.inf
         self.signal = self.saves = 0
+        self.signalled_at = self.saved_at = 0.0
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self.folder = RunFolder(trainer.log_dir or trainer.default_root_dir)

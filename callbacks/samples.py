@@ -109,7 +109,8 @@ class Samples(Callback):
         self.report = report = self.observe(model.eval())
         model.train()
         board, step = _board(trainer), trainer.global_step
-        scalars, lines = {}, []
+        scalars: Means = {}
+        lines = []
         for sampler, texts, possible, scores in zip(
             self.samplers, report.texts, report.possible, report.scores, strict=True
         ):

@@ -73,7 +73,8 @@ class GPTModule(LightningModule):
         self.seed, self.dropout, self.muon = seed, dropout, optimizer == "muon"
         self.lr, self.betas, self.weight_decay = lr, tuple(betas), weight_decay
         self.warmup, self.hold, self.decay = warmup, hold, decay
-        self.metrics = torch.nn.ModuleDict({name: WeightedMean() for name in ("loss", "floor", "kl")})
+        self.metrics = {name: WeightedMean() for name in ("loss", "floor", "kl")}
+        self.metric_modules = torch.nn.ModuleDict(self.metrics)  # so that they move to the device with the model
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         self.total_steps = int(self.trainer.estimated_stepping_batches)
@@ -120,7 +121,7 @@ class GPTModule(LightningModule):
         """Logs here, and not at the batch's end, which would be after a callback has saved this step."""
         step = self.global_step + 1
         super().optimizer_step(*args, **kwargs)
-        if step % self.trainer.log_every_n_steps == 0:
+        if step % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
             loss = float(self.trainer.strategy.reduce(self._loss))
             speed = self._tokens / (time.perf_counter() - self._clock)
             self._record({"train/loss": loss, "train/lr": self.rate(step - 1), "train/tokens_per_second": speed}, step)

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from minigpt.stationary import stationary
 
-Ints, Floats = NDArray[np.int64], NDArray[np.float64]
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
 GOLDEN = (5**0.5 - 1) / 2  # its multiples spread over [0, 1) more evenly than any other number's
 TINY = 1e-300  # a possible path never rounds to an impossible one
 
@@ -99,7 +100,7 @@ class Chain:
                 edge = np.arange(degree.sum()) + (self.first[node] - degree.cumsum() + degree).repeat(degree)
                 row, token = row.repeat(degree), self.token[edge]
                 flow = np.maximum(belief.repeat(degree) * self.p[edge], TINY)
-                yield rows, t, np.bincount(row * V + token, flow, N * V).reshape(N, V)
+                yield rows, t, np.bincount(row * V + token, flow, N * V).reshape(N, V).astype(np.float64, copy=False)
                 if t < T:
                     seen = token == ids[rows, t][row]
                     places, place = np.unique(row[seen] * nodes + self.target[edge[seen]], return_inverse=True)

@@ -20,7 +20,7 @@ class CopyFinder:
 
     def copied(self, samples: NDArray[np.int64]) -> NDArray[np.bool_]:
         """Marks the tokens of samples (N, T) that lie in a stretch which the text has too."""
-        marks = np.zeros(samples.shape, dtype=bool)
+        marks: NDArray[np.bool_] = np.zeros(samples.shape, dtype=bool)
         if min(samples.shape[1], len(self.text)) < STRETCH:
             return marks
         wanted = _hash(sliding_window_view(samples, STRETCH, axis=1))
@@ -28,7 +28,7 @@ class CopyFinder:
         nearest = halves[np.searchsorted(halves[:-1], self.blocks)]
         hits = np.flatnonzero(nearest == self.blocks) * HALF
         stretches = sliding_window_view(self.text, STRETCH)
-        found = np.zeros(wanted.shape, dtype=bool)
+        found: NDArray[np.bool_] = np.zeros(wanted.shape, dtype=bool)
         for some in np.array_split(hits, len(hits) // 2**14 + 1):
             starts = (some[:, None] - np.arange(HALF)).clip(0, len(stretches) - 1)
             found |= np.isin(wanted, _hash(stretches[starts]))

@@ -1,6 +1,9 @@
 """Users' text as it is shown: as typed, or visibly escaped, and never as a command to the terminal."""
 
+import os
 import re
+import shlex
+import subprocess
 import unicodedata
 
 # Control codes but for tab and newline, line separators, text-direction overrides and lone surrogates.
@@ -22,6 +25,11 @@ def show_token(token: str) -> str:
     if len(token) == 1 and unicodedata.category(token).startswith("M"):
         return "◌" + token  # an accent needs something to sit on
     return "".join("␣" if c == " " else c if c.isprintable() else _escape(c) for c in token)
+
+
+def show_argument(argument: object) -> str:
+    """A path or value as it must be typed into this system's shell."""
+    return show_line(subprocess.list2cmdline([str(argument)]) if os.name == "nt" else shlex.quote(str(argument)))
 
 
 def _escape(character: str) -> str:

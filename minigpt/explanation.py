@@ -47,13 +47,14 @@ def _why(stage: Stage, before: Tensor, after: Tensor, cut: Tensor) -> str:
     if stage.name == "temperature" and value > 0:
         effect = "sharpens" if value < 1 else "flattens"
         return f"divides the logits by {value:g}, which {effect} the distribution"
+    eta_floor = min(value, abs(value) ** 0.5 * math.exp(-entropy))
     rule = {
         "temperature": "takes the likeliest token",
         "top_k": f"keeps the {value:g} likeliest",
         "top_p": f"keeps the likeliest until their mass reaches {value:g}",
         "min_p": f"needs {value:g} × the leader's {probs.max():.4f} = {value * probs.max():.4f}",
-        "typical_p": f"keeps those with a surprise nearest the entropy, {entropy:.3f}, until their mass reaches {value:g}",
+        "typical_p": f"keeps those nearest in surprise to the entropy, {entropy:.3f}, up to a mass of {value:g}",
         "epsilon_cutoff": f"needs a probability of {value:g}",
-        "eta_cutoff": f"needs min(η, √η · exp(−{entropy:.3f})) = {min(value, abs(value) ** 0.5 * math.exp(-entropy)):.4f}",
+        "eta_cutoff": f"needs min(η, √η · exp(−{entropy:.3f})) = {eta_floor:.4f}",
     }.get(stage.name, "is your own stage")
     return f"{rule}: {left} kept with a mass of {mass:.4f}, {int(cut.sum())} cut"

@@ -6,7 +6,7 @@
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import torch
@@ -32,7 +32,7 @@ def draw(steps: Sequence["Stage"], logits: Tensor, generator: Generator) -> Tens
         return draw(steps, logits.cpu(), generator).to(logits.device)
     if B > 1 and B * V > CHUNK and logits.is_cpu:
         return torch.cat([draw(steps, rows, generator) for rows in logits.split(max(1, CHUNK // V))])
-    values = {function: value for _, function, value in steps}
+    values: dict[Callable[..., Tensor], float] = {function: value for _, function, value in steps}
     if values.get(stages.temperature) == 0 and steps[0].function is stages.temperature:
         return _leaders(logits, 1).squeeze(-1)
     # A user's stage may care which token is which, so it gets whole rows.

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from minigpt import limits
-from minigpt.fast_sampling import pick
 from minigpt.fast_forward import FastForward
+from minigpt.fast_sampling import pick
 from minigpt.model import LayerCache, MiniGPT
 from minigpt.sampler import Sampler
 from minigpt.streams import Purpose, stream

@@ -34,7 +34,7 @@ def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     """softmax(q·kᵀ / √D)·v, where the queries are the last positions and none sees a later key."""
     B, H, T, D = q.shape
     seen = k.shape[2]
-    if T == 1 or (T == seen and not (q.is_cpu and q.requires_grad)):
+    if T == 1 or (seen == T and not (q.is_cpu and q.requires_grad)):
         return F.scaled_dot_product_attention(q, k, v, is_causal=T > 1)
     # The fused kernel's backward pass is slow on a CPU, up to five times so in bfloat16.
     future = q.new_full((T, seen), -torch.inf).triu_(seen - T + 1)

@@ -41,6 +41,12 @@ class Shape:
         per_layer = (4 + 2 * self.expansion) * self.width
         limits.check("parameters", (self.layers * per_layer + 2 * self.vocabulary + self.context) * self.width)
 
+    @property
+    def activations(self) -> int:
+        """About how many numbers a training step keeps for one window."""
+        per_layer = (12 + 3 * self.expansion) * self.width + 2 * self.heads * self.context
+        return self.context * (self.layers * per_layer + 3 * self.vocabulary)
+
 
 class LayerCache:
     """The keys and values that one layer has computed so far."""

@@ -31,7 +31,8 @@ def command(name: str) -> Iterator[None]:
         elif isinstance(error, RuntimeError):
             raise
         elif isinstance(error, OSError) and error.strerror:
-            message = f"{error.filename or 'A write failed'}: {error.strerror}. Check the path, its permissions and the free space."
+            place = error.filename or "A write failed"
+            message = f"{place}: {error.strerror}. Check the path, its permissions and the free space."
         else:
             message = str(error)
         print(f"{name}: error: {show_text(message)}", file=sys.stderr)

@@ -167,4 +167,5 @@ class Run:
     def __repr__(self) -> str:
         corpus = self.language.name if self.language else Path(self._about["text"]["path"]).name
         parameters = sum(weight.numel() for weight in self.model.parameters())
-        return f"Run({str(self.path)!r}, corpus={corpus!r}, step={self.step}, block={self.model.shape.block!r}, parameters={parameters})"
+        model = f"block={self.model.shape.block!r}, parameters={parameters}"
+        return f"Run({str(self.path)!r}, corpus={corpus!r}, step={self.step}, {model})"

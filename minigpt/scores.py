@@ -84,7 +84,7 @@ def sample_scores(
     S, N, T = samples.shape
     rows = samples.reshape(S * N, T).numpy()
     scores = {"repeated": np.array([_repeated(row) for row in rows.tolist()])}
-    possible = np.full(S * N, T)
+    possible: NDArray[np.int64] = np.full(S * N, T)
     if isinstance(corpus, Language):
         whole = np.concatenate((np.tile(prompt, (S * N, 1)), rows), axis=1)
         possible = corpus.chain.possible_lengths(whole) - len(prompt)

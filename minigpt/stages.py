@@ -33,7 +33,7 @@ def top_p(logits: Tensor, p: float) -> Tensor:
 
 def min_p(logits: Tensor, p: float) -> Tensor:
     """Keeps tokens with at least p times the leader's probability."""
-    return F.threshold_(logits - logits.amax(-1, keepdim=True), math.log(p) - TOLERANCE, -math.inf)
+    return F.threshold(logits - logits.amax(-1, keepdim=True), math.log(p) - TOLERANCE, -math.inf, inplace=True)
 
 
 def typical_p(logits: Tensor, p: float) -> Tensor:

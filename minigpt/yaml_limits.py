@@ -11,18 +11,17 @@ TextLoader = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
 
 
 def read_yaml(path: Path) -> bytes:
-    try:
-        limits.check("bytes of YAML", path.stat().st_size, least=0)
-        data = path.read_bytes()
-        check_yaml(data)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+    with open(path, "rb") as file:
+        data = file.read(limits.MOST["bytes of YAML"] + 1)
+    check_yaml(data, str(path))
     return data
 
 
-def check_yaml(data: bytes | str) -> None:
-    count, sizes, unclosed = 0, {}, []
+def check_yaml(data: bytes | str, source: str) -> None:
+    count, unclosed = 0, []
+    sizes: dict[str | None, int] = {}
     try:
+        limits.check("bytes of YAML", len(data), least=0)
         for event in yaml.parse(data, TextLoader):
             if isinstance(event, yaml.AliasEvent):
                 count += sizes.get(event.anchor, 1)
@@ -37,11 +36,14 @@ def check_yaml(data: bytes | str) -> None:
             else:
                 count += 1
     except yaml.YAMLError as error:
-        raise ValueError(describe(error)) from None
+        raise ValueError(f"{source}: {describe(error)}") from None
+    except ValueError as error:
+        raise ValueError(f"{source}: {error}") from None
 
 
 def describe(error: yaml.YAMLError) -> str:
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         problem = " ".join(filter(None, (error.context, error.problem)))
-        return f"line {error.problem_mark.line + 1}: not valid YAML ({problem}). Indent with spaces, and quote symbols."
+        cure = "Use plain spaces, not tabs or no-break ones, and quote symbols."
+        return f"line {error.problem_mark.line + 1}: not valid YAML ({problem}). {cure}"
     return "this is not text in UTF-8 or UTF-16. Save it as UTF-8."

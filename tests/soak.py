@@ -39,8 +39,10 @@ def soak(folder, kind, stops, seed=0):
     assert process.returncode == 0, output
     seconds, chooser, made, signals = time.monotonic() - began, random.Random(seed), Counter(), itertools.cycle(SIGNALS)
 
-    for number in itertools.count():
-        run = folder / f"broken-{number}"
+    runs = 0
+    while made.total() < stops:
+        runs += 1
+        run = folder / f"broken-{runs}"
         process = start(*flags, "--run_dir", run)
         while True:
             if made.total() < stops:
@@ -50,14 +52,13 @@ def soak(folder, kind, stops, seed=0):
             assert "Traceback" not in output, output
             if process.returncode == 0:
                 break
-            if "Watch:" not in output:  # or the signal came after the end
+            if "step 150/150" not in output and "is finished" not in output:  # or the signal came after the end
                 assert process.returncode == (-sent if sent == signal.SIGKILL else 128 + sent), output
                 assert sent == signal.SIGKILL or f"--resume {run}" in output, output
                 made[sent.name] += 1
             process = start("--resume", run)
         assert differences(folder / "unbroken", run) == []
-        if made.total() >= stops:
-            return made, number + 1
+    return made, runs
 
 
 if __name__ == "__main__":

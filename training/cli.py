@@ -1,5 +1,6 @@
 """The LightningCLI: it plans a run, claims its folder, trains, and says how to go on."""
 
+import re
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -9,8 +10,8 @@ from typing import Any, NamedTuple
 import torch
 import yaml
 from jsonargparse import Namespace
+from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
-from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from callbacks import Board, Checkpoints, Progress, Samples, StepLimit, Stopped, stop_at_once
 from datamodules import CorpusDataModule
@@ -74,11 +75,8 @@ class RunCLI(LightningCLI):
     def instantiate_classes(self) -> None:
         self.parts = parts = self.build(self.plan)
         self.model, self.datamodule, shape = parts.module, parts.data, parts.module.model.shape
-        per_token = (
-            shape.layers * ((12 + 3 * shape.expansion) * shape.width + 2 * shape.heads * shape.context)
-            + 3 * shape.vocabulary
-        )
-        limits.check("activations in a batch", parts.data.batch_size * shape.context * per_token)
+        rows = max(parts.data.batch_size, parts.samples.count * len(parts.samples.samplers))
+        limits.check("activations in a batch", rows * shape.activations)
         parts.checkpoints.about = describe(shape, self.plan.corpus, parts.samples.prompt, self.settings)
 
         options = dict(self.parser.instantiate(Namespace(trainer=self.config.trainer)).trainer)
@@ -99,7 +97,7 @@ class RunCLI(LightningCLI):
         try:
             self.trainer = self._instantiate_trainer(options | {"logger": False}, own)
         except (MisconfigurationException, RuntimeError, TypeError, ImportError) as error:
-            raise ValueError(f"{' '.join(str(error).split())[:300]} Check the --trainer flags.") from None
+            raise _bad_trainer_flags(error) from None
 
     def train(self) -> None:
         origin, trainer = self.plan.origin, self.trainer
@@ -107,41 +105,46 @@ class RunCLI(LightningCLI):
             return
         if not trainer.is_global_zero:  # other ranks only read the checkpoint, and leave the talking to rank 0
             trainer.logger = Board(Path())
-            with suppress(Stopped, FloatingPointError):
+            with suppress(Stopped, FloatingPointError, ConnectionError), stop_at_once():
                 self._fit()
             return
 
         folder = origin.folder or RunFolder.create_next(self.plan.corpus.name)
+        resume = summary.resume_command(folder.path, as_flags(naming_code(flatten(self.settings))))
         with folder.locked():
             claim(folder, origin, self.config_text)
             trainer.logger = Board(folder.path, origin.step)
-            summary.show_start(folder.path, self.plan, self.parts.module, trainer)
-            resume = summary.resume_command(folder.path, as_flags(naming_code(flatten(self.settings))))
             try:
-                self._fit()
+                with stop_at_once():
+                    summary.show_start(folder.path, self.plan, self.parts.module, trainer)
+                    self._fit()
             except Stopped as stop:
-                Terminal().say(f"Stopped at step {trainer.global_step}. To go on:\n{resume}")
+                Terminal().say(f"Stopped at step {max(trainer.global_step, origin.step)}. To go on:\n{resume}")
                 raise SystemExit(stop.exit_code) from None
             except (FloatingPointError, ValueError):
                 if origin.config_text and not self.parts.checkpoints.saves:  # forget flags that never worked
                     write_whole(folder.config, origin.config_text)
                 raise
+            except ConnectionError:
+                raise OSError(f"Another process of this run has ended. To go on:\n{resume}") from None
             except OSError as error:
+                place = error.filename or folder.path
                 raise OSError(
-                    f"Could not write {error.filename or folder.path}: {error.strerror}. Make room, then:\n{resume}"
+                    f"Could not write {place}: {error.strerror or error}. Make room, then:\n{resume}"
                 ) from None
         summary.show_results(self.parts.samples, trainer.callback_metrics)
         summary.show_next_steps(folder.path, f"{resume} {self._doubled(trainer.current_epoch, trainer.global_step)}")
 
     def _fit(self) -> None:
-        file = self.plan.origin.file
+        start = self.plan.origin.file and self.plan.origin.file.absolute()
         try:
-            with stop_at_once():
-                self.trainer.fit(
-                    self.model, datamodule=self.datamodule, ckpt_path=file and file.absolute(), weights_only=True
-                )
+            self.trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=start, weights_only=True)
         except MisconfigurationException as error:
-            raise ValueError(" ".join(str(error).split())[:300]) from None
+            raise _bad_trainer_flags(error) from None
+        except RuntimeError as error:
+            if re.search("Connection (closed|reset) by peer|Broken pipe", str(error)):  # how gloo reports a lost rank
+                raise ConnectionError from None
+            raise
         finally:
             if torch.distributed.is_available() and torch.distributed.is_initialized():
                 torch.distributed.destroy_process_group()  # or its threads can abort the process as it exits
@@ -164,3 +167,7 @@ class RunCLI(LightningCLI):
     def _doubled(self, epochs: int, steps: int) -> str:
         by_epochs = self.config.trainer.max_steps == -1
         return f"--trainer.max_epochs {2 * epochs}" if by_epochs else f"--trainer.max_steps {2 * steps}"
+
+
+def _bad_trainer_flags(error: Exception) -> ValueError:
+    return ValueError(f"{' '.join(str(error).split())[:300]} Check the --trainer flags.")

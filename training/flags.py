@@ -1,5 +1,6 @@
 """The flags of the training command. Their defaults are in minigpt/presets."""
 
+import argparse
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -120,19 +121,19 @@ def add_flags(parser: LightningArgumentParser) -> None:
     parser.add_lightning_class_args(Trainer, "trainer")
 
 
-def check_arguments(arguments: list[str]) -> None:
-    """Holds YAML in flags and config files to the limits, before jsonargparse expands it."""
-    for flag, value in zip(["", *arguments], arguments, strict=False):
-        if value.startswith("--") and "=" in value:
-            flag, value = value.split("=", 1)
-        if flag in ("--config", "-c"):
-            if not Path(value).is_file():
-                raise ValueError(
-                    f"There is no config file at {value}. Give --config a YAML file, such as a run's config.yaml."
-                )
-            read_yaml(Path(value))
-        elif flag == "--samplers":
-            try:
-                check_yaml(value)
-            except ValueError as error:
-                raise ValueError(f"--samplers: {error}") from None
+def checked(arguments: list[str]) -> list[str]:
+    """Holds YAML to the limits before jsonargparse expands it, and puts config files first so that flags beat them."""
+    first = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    first.add_argument("-c", "--config", action="append", nargs="?", const="", default=[])
+    first.add_argument("--samplers", nargs="?", const="")
+    found, others = first.parse_known_args(arguments)
+    for file in found.config:
+        if not Path(file).is_file():
+            raise ValueError(
+                f"There is no config file at {file!r}. Give --config a YAML file, such as a run's config.yaml."
+            )
+        read_yaml(Path(file))
+    if found.samplers is not None:
+        check_yaml(found.samplers, "--samplers")
+        others.append(f"--samplers={found.samplers}")
+    return [f"--config={file}" for file in found.config] + others

@@ -11,7 +11,7 @@ from minigpt import limits
 from minigpt.checkpoint import KEY
 from minigpt.language import BUILT_IN, Language
 from minigpt.text import Text
-from training.flags import UNSUPPORTED, check_arguments
+from training.flags import UNSUPPORTED, checked
 from training.recipes import Flat, fitted_to, flatten, recipe, shipped
 from training.resuming import Origin, find_origin, refuse_changes, restorable
 
@@ -31,7 +31,7 @@ class Plan:
 
 
 def make_plan(parser: LightningArgumentParser, arguments: list[str]) -> Plan:
-    check_arguments(arguments)
+    arguments = checked(arguments)
     stock = _flat(parser.get_defaults())
     # The first pass only learns what the user asked for. That decides the defaults of the second.
     asked = [a for a in arguments if a not in ("-h", "--help") and not a.startswith("--print_config")]
@@ -40,19 +40,19 @@ def make_plan(parser: LightningArgumentParser, arguments: list[str]) -> Plan:
     stored = restorable(origin.stored, given, stock)
 
     source = _source(given, stored)
-    preset = given.get("preset", "default")
-    defaults = recipe(source["language"]) | stored | (shipped(preset) if preset != stored.get("preset") else {})
-    wanted = stock | defaults | given
-    corpus = _load_corpus(source, wanted, given, origin)
-    if isinstance(corpus, Text) and not stored and given.get("trainer.max_steps", -1) == -1:
-        defaults |= fitted_to(corpus, wanted | {"trainer.max_epochs": defaults["trainer.max_epochs"]})
+    defaults = stock | recipe(source["language"]) | stored
+    if given.get("preset", stored.get("preset")) != stored.get("preset"):
+        defaults |= recipe(source["language"]) | shipped(given["preset"])
+    corpus = _load_corpus(source, defaults | given, given, origin)
+    if isinstance(corpus, Text) and not stored:
+        defaults |= fitted_to(corpus, defaults, given)
     # Whichever measure of length the user gives, the other gives way.
     if given.get("trainer.max_steps", -1) != -1:
         defaults["trainer.max_epochs"] = -1
     elif "trainer.max_epochs" in given:
         defaults["trainer.max_steps"] = -1
 
-    parser.set_defaults(defaults | source)
+    parser.set_defaults({key: value for key, value in (defaults | source).items() if value != stock[key]})
     config = parser.parse_args(arguments)
     config.update(Namespace(**source))
     _check(_flat(config), stock)

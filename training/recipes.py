@@ -10,7 +10,7 @@ from minigpt.text import Text
 
 Flat = dict[str, Any]  # a config with dotted keys, as flags spell them
 
-MOST_PASSES = 12  # over a text. Beyond that, a model without dropout starts to recite it
+MOST_PASSES = 6  # over a text. Beyond that, a model without dropout starts to recite it
 
 
 def shipped(name: str) -> Flat:
@@ -26,16 +26,19 @@ def recipe(language: str | None) -> Flat:
     return shipped("common") | shipped("text" if language is None else "abc" if language == "abc" else "language")
 
 
-def fitted_to(text: Text, config: Flat) -> Flat:
-    """Shorter epochs for a text so small that the recipe would read it too often."""
-    passes = MOST_PASSES * (1 + 30 * config["model.dropout"])
-    tokens_per_step = config["data.batch_size"] * config["model.context"]
-    steps = math.ceil(passes * len(text.train) / max(1, tokens_per_step * config["trainer.max_epochs"]))
-    return {"data.steps_per_epoch": min(steps, config["data.steps_per_epoch"])}
+def fitted_to(text: Text, config: Flat, given: Flat) -> Flat:
+    """For a text so small that the recipe would read it too often: smaller batches, and then fewer of them."""
+    if "data.steps_per_epoch" in given or given.get("trainer.max_steps", -1) != -1:
+        return {}
+    steps, batch, wanted = config["data.steps_per_epoch"], config["data.batch_size"], config | given
+    passes = MOST_PASSES * (1 + 10 * min(1, max(0, wanted["model.dropout"])))
+    windows = passes * len(text.train) / max(1, wanted["model.context"]) / config["trainer.max_epochs"]  # an epoch's
+    batch = given.get("data.batch_size", min(batch, max(4, math.ceil(windows / steps))))
+    return {"data.batch_size": batch, "data.steps_per_epoch": min(steps, math.ceil(windows / max(1, batch)))}
 
 
 def flatten(config: dict[str, Any]) -> Flat:
-    flat = {}
+    flat: Flat = {}
     for key, value in config.items():
         nested = key in ("model", "data", "trainer") and isinstance(value, dict)
         flat |= {f"{key}.{name}": item for name, item in value.items()} if nested else {key: value}

@@ -1,7 +1,6 @@
 """Where a run starts from, and what a resume may and may not change."""
 
 import re
-import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import yaml
 
 from minigpt import settings
 from minigpt.checkpoint import KEY, read_checkpoint, write_checkpoint
+from minigpt.display import show_argument
 from minigpt.folder import RunFolder, write_whole
 from minigpt.yaml_limits import describe, read_yaml
 from training.recipes import Flat, flatten
@@ -19,9 +19,6 @@ FIXED = (
     *(f"model.{name}" for name in ("block", "layers", "heads", "width", "context", "expansion", "optimizer")),
     *("seed_everything", "data.corpus_size", "data.steps_per_epoch", "trainer.accumulate_grad_batches"),
 )
-_MAY_NAME_CODE = [
-    f"trainer.{name}" for name in ("callbacks", "logger", "plugins", "profiler", "strategy", "accelerator")
-]
 
 
 @dataclass(frozen=True)
@@ -100,9 +97,8 @@ def claim(folder: RunFolder, origin: Origin, config_text: str) -> None:
             raise OSError(f"Another process has just trained in {folder.path}. Give the command again.")
         folder.rewind(origin.checkpoint[KEY]["logs"] if origin.checkpoint else {})
     elif folder.holds_run():
-        raise FileExistsError(
-            f"{folder.path} already holds a run. Go on with it by --resume, or choose another --run_dir."
-        )
+        cure = f"Go on with --resume {show_argument(folder.path)}, or choose another --run_dir."
+        raise FileExistsError(f"{folder.path} already holds a run. {cure}")
     elif origin.checkpoint:  # a branch can be resumed at once, and has no logs yet
         write_checkpoint(origin.checkpoint | {KEY: origin.checkpoint[KEY] | {"logs": {}}}, folder.last)
     write_whole(folder.config, config_text.encode())
@@ -110,16 +106,15 @@ def claim(folder: RunFolder, origin: Origin, config_text: str) -> None:
 
 def naming_code(config: Flat) -> Flat:
     """The settings that would import something."""
-    found = {key: config.get(key) for key in _MAY_NAME_CODE}
-    if isinstance(samplers := config.get("samplers"), list) and any(
-        isinstance(s, dict) and settings.names_code(s) for s in samplers
-    ):
-        found["samplers"] = samplers
-    return {
-        key: value
-        for key, value in found.items()
-        if value and not (isinstance(value, str) and re.fullmatch(r"\w+", value) and key not in _MAY_NAME_CODE[:3])
-    }
+
+    def names_code(key: str, value: Any) -> bool:
+        if key == "samplers":
+            return isinstance(value, list) and any(isinstance(s, dict) and settings.names_code(s) for s in value)
+        if key in ("trainer.strategy", "trainer.accelerator", "trainer.profiler"):  # a plain word is one of Lightning's
+            return bool(value) and not re.fullmatch(r"\w+", str(value))
+        return bool(value) and key in ("trainer.callbacks", "trainer.logger", "trainer.plugins")
+
+    return {key: value for key, value in config.items() if names_code(key, value)}
 
 
 def as_flags(config: Flat) -> str:
@@ -130,7 +125,7 @@ def as_flags(config: Flat) -> str:
             else yaml.safe_dump(value, default_flow_style=True, sort_keys=False, width=10**6).strip()
         )
 
-    return " ".join(f"--{key} {shlex.quote(spell(value))}" for key, value in config.items())
+    return " ".join(f"--{key} {show_argument(spell(value))}" for key, value in config.items())
 
 
 def restorable(stored: Flat, given: Flat, known: Flat) -> Flat:

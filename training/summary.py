@@ -2,8 +2,6 @@
 
 import math
 import os
-import shlex
-import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,7 +12,7 @@ from rich.text import Text
 
 from callbacks import Samples
 from lightning_modules import GPTModule
-from minigpt.display import show_line, show_token
+from minigpt.display import show_argument, show_line, show_token
 from minigpt.terminal import Terminal
 from training.plan import Plan
 
@@ -52,7 +50,7 @@ def show_results(samples: Samples, metrics: Mapping[str, Any]) -> None:
     )
 
     names = ["repeated", "copied"] if report.truth is None else ["tv", "lost"]
-    table = []
+    table: list[list[str | Text]] = []
     for sampler, texts, scores in zip(samples.samplers, report.texts, report.scores, strict=True):
         sample = Text(show_line(texts[0])[:SHOWN_CHARACTERS])
         table.append([sampler.label, *(f"{scores[name]:.3f}" for name in names), sample])
@@ -61,20 +59,14 @@ def show_results(samples: Samples, metrics: Mapping[str, Any]) -> None:
 
 
 def show_next_steps(folder: Path, resume: str) -> None:
-    terminal = Terminal()
-    terminal.say(
-        f"\nWatch:   {_program('tensorboard')} --logdir {quote(folder)} --samples_per_plugin text=1000,images=1000"
-    )
-    terminal.say(f"Sample:  {_program('minigpt')} sample {quote(folder)} --temperature 0.8")
+    terminal, run = Terminal(), show_argument(folder)
+    terminal.say(f"\nWatch:   {_program('tensorboard')} --logdir {run} --samples_per_plugin text=1000,images=1000")
+    terminal.say(f"Sample:  {_program('minigpt')} sample {run} --temperature 0.8")
     terminal.say(f"Resume:  {resume}")
 
 
 def resume_command(folder: Path, flags: str) -> str:
-    return f"{_program('minigpt-train')} --resume {quote(folder)} {show_line(flags)}".rstrip()
-
-
-def quote(path: Path) -> str:
-    return show_line(subprocess.list2cmdline([path]) if os.name == "nt" else shlex.quote(str(path)))
+    return f"{_program('minigpt-train')} --resume {show_argument(folder)} {flags}".rstrip()
 
 
 def _program(name: str) -> str:
@@ -82,4 +74,4 @@ def _program(name: str) -> str:
     scripts = Path(sys.executable).parent
     if str(scripts) in os.get_exec_path() or not any(scripts.glob(f"{name}*")):
         return name
-    return quote((scripts.relative_to(Path.cwd()) if scripts.is_relative_to(Path.cwd()) else scripts) / name)
+    return show_argument((scripts.relative_to(Path.cwd()) if scripts.is_relative_to(Path.cwd()) else scripts) / name)

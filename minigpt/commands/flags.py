@@ -40,10 +40,7 @@ def given_settings(flags: Namespace) -> list[Any]:
     setting = {name: getattr(flags, name) for name in settings.FIELDS if getattr(flags, name) is not None}
     listed = []
     if flags.samplers is not None:
-        try:
-            check_yaml(flags.samplers)
-        except ValueError as error:
-            raise ValueError(f"--samplers: {error}") from None
+        check_yaml(flags.samplers, "--samplers")
         listed = _numbers(yaml.load(flags.samplers, yaml.BaseLoader))
         settings.samplers_from(listed)
     return [*listed, setting] if setting else listed

@@ -60,8 +60,8 @@ def draw_bars(title: str, tokens: Sequence[str], probs: Mapping[str, Tensor], tr
 def pixels(figure: Figure) -> NDArray[np.uint8]:
     """The figure as an image (height, width, RGB)."""
     canvas = FigureCanvasAgg(figure)
-    canvas.draw()  # type: ignore[no-untyped-call]
-    return np.asarray(canvas.buffer_rgba())[..., :3]  # type: ignore[no-untyped-call]
+    canvas.draw()
+    return np.asarray(canvas.buffer_rgba())[..., :3]
 
 
 def _rows(tokens: Sequence[str], probs: Tensor) -> tuple[list[str], list[list[float]]]:

@@ -41,9 +41,9 @@ def _glyph(character: str) -> tuple[Path, float]:
 
 @cache
 def _font_with(character: str) -> str | None:
-    if _characters_of(DEFAULT_FONT).get(ord(character)):
+    if ord(character) in _characters_of(DEFAULT_FONT):
         return DEFAULT_FONT
-    return next((file for file in _system_fonts() if _characters_of(file).get(ord(character))), None)
+    return next((file for file in _system_fonts() if ord(character) in _characters_of(file)), None)
 
 
 @cache
@@ -56,9 +56,9 @@ def _system_fonts() -> list[str]:
 
 
 @cache
-def _characters_of(file: str) -> dict[int, int]:
+def _characters_of(file: str) -> frozenset[int]:
     try:
         font = FT2Font(file)
     except (OSError, RuntimeError):
-        return {}
-    return font.get_charmap() if font.scalable and "Emoji" not in font.family_name else {}
+        return frozenset()
+    return frozenset(font.get_charmap() if font.scalable and "Emoji" not in font.family_name else ())

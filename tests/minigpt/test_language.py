@@ -101,7 +101,9 @@ def test_known_entropies(name, entropies):
 
 def test_the_truth_stays_exact_after_ten_thousand_tokens():
     assert Language.load("even").next_token_probs("0" + "1" * 10_001) == {"0": 0.0, "1": 1.0}
-    lurking = "states: {a: [{emit: x, to: a, p: 99}, {emit: y, to: b, p: 1}], b: [{emit: x, to: b, p: 1}, {emit: z, to: a, p: 9}]}"
+    lurking = """states:
+      a: [{emit: x, to: a, p: 99}, {emit: y, to: b, p: 1}]
+      b: [{emit: x, to: b, p: 1}, {emit: z, to: a, p: 9}]"""
     assert written(lurking).next_token_probs("x" * 10_000 + "z") == pytest.approx({"x": 0.99, "y": 0.01, "z": 0})
 
 

@@ -29,8 +29,8 @@ def test_training_outlives_a_reader_that_leaves():
 
 
 def test_config_yaml_repeats_the_run(text_run):
-    train("--config", text_run / "config.yaml")
-    assert differences(text_run, "runs/words") == []
+    train("--run_dir", "again", "--config", text_run / "config.yaml")
+    assert differences(text_run, "again") == []
 
 
 def test_flags_override_a_preset(capsys):
@@ -48,14 +48,18 @@ def test_each_text_preset_trains(preset, text_file):
     assert minigpt.load("runs/words").step == 1
 
 
-def test_a_small_text_gets_fewer_steps_unless_they_are_asked_for(text_file, capsys):
-    def steps(*flags):
+def test_a_small_text_is_read_six_times_unless_more_is_asked_for(text_file, capsys):
+    def passes(*flags):
         with pytest.raises(SystemExit):
             train("--text", text_file, "--print_config", *flags)
-        return yaml.safe_load(capsys.readouterr().out)["data"]["steps_per_epoch"]
+        config = yaml.safe_load(capsys.readouterr().out)
+        steps = config["data"]["steps_per_epoch"] * config["trainer"]["max_epochs"]
+        return steps * config["data"]["batch_size"] * config["model"]["context"] / 10_800
 
-    assert steps() < 30
-    assert steps("--data.steps_per_epoch", 500) == 500
+    assert passes() == pytest.approx(6, rel=0.1)
+    assert passes("--data.batch_size", 1) == pytest.approx(6, rel=0.1)
+    assert passes("--trainer.max_epochs", 12) == pytest.approx(12, rel=0.1)
+    assert passes("--data.steps_per_epoch", 500) > 100
 
 
 def test_the_recipe_learns_another_language():
