@@ -31,7 +31,8 @@ def draw_tradeoff(title: str, samplers: Sequence[Sampler], scores: Sequence[Mapp
     axes.set(xlim=(0, 1), ylim=(0, 1))
     axes.set_xlabel("lost: the share of the language that it can never write")
     axes.set_ylabel("impossible: how often it writes what is forbidden")
-    axes.set_title(f"{_plain(title)}\nNearer the bottom left is better", loc="left", fontsize=11)
+    hint = "Nearer the bottom left is better. Temperature cuts nothing, so judge it by tv."
+    axes.set_title(f"{_plain(title)}\n{hint}", loc="left", fontsize=10)
     axes.spines[["left", "bottom"]].set_position(("outward", 8))
     axes.spines[["right", "top"]].set_visible(False)
     axes.grid(color="#e6e6e6")
