@@ -1,0 +1,66 @@
+"""The docs' commands and code run as written, but for shorter epochs."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+import minigpt
+from minigpt import commands, limits
+from tests.conftest import call, made_up_text, train
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def run_line(line, minigpt_command):
+    program, *words = shlex.split(line, comments=True) or [None]
+    if program == "minigpt":
+        assert minigpt_command(*words)
+    elif program == "minigpt-train":
+        try:
+            train(*words, "--data.steps_per_epoch", 1, "--length", 2)
+        except SystemExit as stop:
+            assert (stop.code, "--print_config" in words) == (0, True)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_runs_and_its_links_lead_somewhere(page, minigpt_command, monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.delitem(sys.modules, "my_stages", raising=False)
+    Path("book.txt").write_text(made_up_text(5000), encoding="utf-8")
+    content, names = page.read_text(encoding="utf-8"), {}
+    for kind, block in re.findall(r"```(\w+)\n(.*?)```", content, re.S):
+        if file := re.match(r"# (\w+\.\w+)\n", block):
+            Path(file[1]).write_text(block, encoding="utf-8")
+        elif kind == "python":
+            exec(block, names)
+        elif kind == "sh":
+            for line in block.splitlines():
+                run_line(line, minigpt_command)
+        elif kind == "bash":  # these need a cluster, so only their flags are checked
+            for flags in re.findall(r"(?:minigpt-train|train\.py) (.*)", block):
+                run_line(f"minigpt-train {flags} --print_config", minigpt_command)
+    for target, anchor in re.findall(r"\]\(([\w/.]+)(?:#([\w-]+))?\)", content):
+        assert (page.parent / target).exists()
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in (page.parent / target).read_text("utf-8").lower()
+
+
+def test_the_page_of_limits_is_complete():
+    rows = re.findall(r"^\| ([^|]+) \| ([\d,]+) \|", (ROOT / "docs/limits.md").read_text(encoding="utf-8"), re.M)
+    assert {name: int(value.replace(",", "")) for name, value in rows} == limits.MOST
+
+
+def test_the_lessons_small_corpus_makes_a_model_confidently_wrong():
+    train("--preset", "lesson", "--data.corpus_size", 30)
+    assert minigpt.load("runs/abc/checkpoints/last.ckpt").next_token_probs("ABDAB")["D"] > 0.9
+
+
+@pytest.mark.parametrize("command", commands.COMMANDS)
+def test_every_flag_shows_its_default(command, capsys):
+    with pytest.raises(SystemExit):
+        call(commands.main, [command, "--help"])
+    for entry in re.split(r"\n  (?=--)", capsys.readouterr().out)[1:]:
+        assert "(default:" in entry
