@@ -52,7 +52,8 @@ def show_results(samples: Samples, metrics: Mapping[str, Any]) -> None:
     names = ["repeated", "copied"] if report.truth is None else ["tv", "lost"]
     table: list[list[str | Text]] = []
     for sampler, texts, scores in zip(samples.samplers, report.texts, report.scores, strict=True):
-        sample = Text(show_line(texts[0])[:SHOWN_CHARACTERS])
+        sample = Text(show_line(texts[0]))
+        sample.truncate(max(20, min(SHOWN_CHARACTERS, terminal.width - 32)))
         table.append([sampler.label, *(f"{scores[name]:.3f}" for name in names), sample])
     terminal.say()
     terminal.table(["sampler", *names, "sample"], table, left=(0, 3))

@@ -89,4 +89,5 @@ def _figure(row: Mapping[str, Any], name: str) -> str:
     value, error = row[name], row.get(f"{name}_se")
     if error is None:
         return f"{value:.4f}"
-    return f"{value:.1e}±{error:.0e}" if 0 < value < 1e-3 else f"{value:.4f}±{error:.4f}"
+    tiny = 0 < value < 1e-3 and not name.startswith("tv")  # a tiny tv is only rounding
+    return f"{value:.1e}±{error:.0e}" if tiny else f"{value:.4f}±{error:.4f}"
