@@ -173,6 +173,19 @@ def test_a_second_process_is_refused(refusal):
         assert files_in("run") == before
 
 
+def test_a_save_that_is_not_permitted_is_not_swallowed(refusal, monkeypatch):
+    def replace(source, target):
+        if target.suffix == ".ckpt":
+            raise PermissionError(13, "Permission denied")
+        os.replace(source, target)
+
+    train_until(5, *SHORT, "--run_dir", "run")
+    before = files_in("run/checkpoints")
+    monkeypatch.setattr(Path, "replace", replace)
+    assert "best.ckpt: Permission denied" in refusal(train_command.main, "--resume", "run")
+    assert files_in("run/checkpoints") == before
+
+
 def test_logs_are_not_wiped_when_the_checkpoints_were_deleted(abc_run, refusal):
     shutil.copytree(abc_run, "run", ignore=shutil.ignore_patterns("*.ckpt"))
     assert "are gone" in refusal(train_command.main, "--resume", "run")
