@@ -18,7 +18,8 @@ class FastForward:
     @staticmethod
     def suits(model: MiniGPT) -> bool:
         weight = model.head.weight
-        return model.modern and not model.training and weight.is_cpu and weight.dtype == torch.float32
+        in_float32 = weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        return model.modern and not model.training and weight.is_cpu and in_float32
 
     def __init__(self, model: MiniGPT) -> None:
         self.heads, self.head = model.shape.heads, model.head.weight.detach()

@@ -83,6 +83,8 @@ class Sampler:
     def sample(self, logits: Tensor, generator: torch.Generator | None = None) -> Tensor:
         """One token id (B,) for each row of logits (B, V), drawn from exactly `probs(logits)`."""
         logits = _widen(logits)
+        if logits.requires_grad:
+            logits = logits.detach()
         if logits.ndim != 2:
             return self.sample(logits.reshape(-1, logits.shape[-1]), generator).view(logits.shape[:-1])
         return fast_sampling.draw(self.stages, logits, _PRIVATE if generator is None else generator)

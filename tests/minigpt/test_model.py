@@ -58,6 +58,16 @@ def test_a_cache_takes_several_tokens_at_once(block):
     torch.testing.assert_close(torch.cat([model(part, cache) for part in ids.split([3, 1, 4], 1)], 1), model(ids))
 
 
+@torch.no_grad()
+def test_a_window_works_under_autocast():
+    model, ids = random_model("modern"), torch.randint(7, (2, 5))
+    with torch.autocast("cpu"):
+        window = Window(model)
+        window.feed(ids[:, :4])
+        logits = window.feed(ids[:, 4:])
+    torch.testing.assert_close(logits.float(), model(ids)[:, -1], atol=0.15, rtol=0)
+
+
 def test_a_sample_does_not_depend_on_the_rest_of_the_batch():
     model, settings = random_model("modern"), [Sampler(temperature=2), Sampler(), Sampler(top_k=7)]
 

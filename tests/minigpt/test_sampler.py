@@ -135,6 +135,14 @@ def test_each_row_is_drawn_from_its_own_logits(setting):
     assert (sampler.probs(logits).gather(1, sampler.sample(logits, seeded())[:, None]) > 0).all()
 
 
+@pytest.mark.parametrize("setting", [{"top_p": 0.3}, {"typical_p": 0.2}, {"min_p": 0.5}, {"eta_cutoff": 0.01}])
+def test_logits_may_come_straight_from_a_model(setting):
+    logits = torch.randn(4, 3, 2000, generator=seeded(), requires_grad=True)[:, -1]
+    sampler = Sampler(**setting)
+    assert torch.equal(sampler.sample(logits, seeded()), sampler.sample(logits.detach().clone(), seeded()))
+    assert torch.equal(sampler.probs(logits), sampler.probs(logits.detach()))
+
+
 def test_bfloat16_logits_are_summed_in_float32():
     kept = Sampler(top_p=0.9).probs(torch.zeros(10_000, dtype=torch.bfloat16))
     assert kept.dtype == torch.float32
