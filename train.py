@@ -26,7 +26,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
             else:
                 datamodule = TextDataModule(corpus, *batches)
             samplers = samplers_from(config.samplers)
-            samples = Samples(corpus, samplers, config.prompt, config.samples, config.length, seed, plan.hparams)
+            samples = Samples(
+                corpus,
+                datamodule.validation,
+                samplers,
+                config.prompt,
+                config.samples,
+                config.length,
+                seed,
+                plan.hparams,
+            )
             return Parts(module, datamodule, samples, Progress(), Checkpoints(config.save_seconds))
 
         RunCLI(build, arguments).train()

@@ -23,6 +23,7 @@ from minigpt.plots.bars import draw_bars, pixels
 from minigpt.sampler import Sampler
 from minigpt.scores import Means, Scorer, sample_scores
 from minigpt.text import Text
+from minigpt.windows import Windows
 
 SHOWN = 4  # samples of each setting in TensorBoard. samples.jsonl has them all
 
@@ -32,7 +33,6 @@ class Report:
     """What the model does after the prompt. The lists have an entry for each sampler."""
 
     logits: Tensor
-    truth: Tensor | None
     texts: list[list[str]]
     possible: list[list[int]]
     scores: list[Means]
@@ -42,6 +42,7 @@ class Samples(Callback):
     def __init__(
         self,
         corpus: Language | Text,
+        validation: Windows,
         samplers: Sequence[Sampler],
         prompt: str | None = None,
         count: int = 8,
@@ -58,10 +59,14 @@ class Samples(Callback):
         self.prompt_ids = corpus.tokenizer.encode(self.prompt)
         if not self.prompt_ids:
             raise ValueError(f"--prompt is empty, and the model needs a character to go on. Try {corpus.prompt!r}.")
+        self.scorer: Scorer | None = None
+        self.truth: Tensor | None = None  # after the prompt
         if isinstance(corpus, Language):
             corpus.next_token_probs(self.prompt)  # refuses one that the language cannot produce
+            visible = self.prompt[-validation.inputs.shape[1] :]
+            self.truth = torch.tensor(list(corpus.next_token_probs(visible).values()))
+            self.scorer = Scorer(validation, samplers)
         self.hparams = hparams or {}
-        self.scorer: Scorer | None = None
         self.report: Report | None = None
 
     @cached_property
@@ -72,8 +77,7 @@ class Samples(Callback):
         if not trainer.is_global_zero:
             return
         scores = ["repeated", "copied"]
-        if isinstance(self.corpus, Language):
-            self.scorer = Scorer(self.corpus.validation(_model(pl_module).context), self.samplers)
+        if self.scorer:
             scores = ["tv", "tv_ideal", "impossible", "lost", "valid", "repeated"]
         _board(trainer).lay_out(self.hparams, scores, [sampler.label for sampler in self.samplers])
         if trainer.global_step == 0:
@@ -94,16 +98,13 @@ class Samples(Callback):
     @torch.inference_mode()
     def observe(self, model: MiniGPT) -> Report:
         """Generates every setting's samples in one batch, and scores them."""
-        tokenizer, truth = self.corpus.tokenizer, None
         steps = generate(model, self.prompt_ids, self.samplers, range(self.count), self.length, self.seed)
         samples = torch.stack(list(steps), dim=-1)  # (samplers, count, length)
         scores, possible = sample_scores(self.corpus, self.prompt_ids, samples)
         if self.scorer:
             scores = [written | exact for written, exact in zip(scores, self.scorer(model)[1], strict=True)]
-        if isinstance(self.corpus, Language):
-            truth = torch.tensor(list(self.corpus.next_token_probs(self.prompt[-model.context :]).values()))
-        texts = [[tokenizer.decode(row) for row in rows] for rows in samples.tolist()]
-        return Report(Window(model).feed(torch.tensor([self.prompt_ids]))[0], truth, texts, possible.tolist(), scores)
+        texts = [[self.corpus.tokenizer.decode(row) for row in rows] for rows in samples.tolist()]
+        return Report(Window(model).feed(torch.tensor([self.prompt_ids]))[0], texts, possible.tolist(), scores)
 
     def _write(self, trainer: Trainer, model: MiniGPT, epoch: int) -> None:
         self.report = report = self.observe(model.eval())
@@ -128,7 +129,7 @@ class Samples(Callback):
             f'Epoch {epoch}: the next token after "{self.prompt[-40:]}"',
             self.corpus.tokenizer.tokens,
             probs,
-            report.truth,
+            self.truth,
         )
         board.experiment.add_image("next_token", pixels(figure), step, dataformats="HWC")
         with open(RunFolder(Path(board.log_dir)).samples, "a", encoding="utf-8", newline="\n") as file:

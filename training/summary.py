@@ -37,7 +37,7 @@ def show_results(samples: Samples, metrics: Mapping[str, Any]) -> None:
         bits, trigram = loss / math.log(2), samples.baseline / math.log(2)
         terminal.say(f"\nval/loss {loss:.4f}, or {bits:.2f} bits per character. Counting trigrams gives {trigram:.2f}.")
 
-    rows = {"learned": report.logits.softmax(-1)} | ({} if report.truth is None else {"true": report.truth})
+    rows = {"learned": report.logits.softmax(-1)} | ({} if samples.truth is None else {"true": samples.truth})
     shown = rows["learned"].argsort(descending=True)[:SHOWN_TOKENS].tolist()
     shown = sorted(shown) if len(report.logits) <= SHOWN_TOKENS else shown
     terminal.say()
@@ -49,7 +49,7 @@ def show_results(samples: Samples, metrics: Mapping[str, Any]) -> None:
         ([name, *(f"{probs[i]:.3f}" for i in shown)] for name, probs in rows.items()),
     )
 
-    names = ["repeated", "copied"] if report.truth is None else ["tv", "lost"]
+    names = ["repeated", "copied"] if samples.truth is None else ["tv", "lost"]
     table: list[list[str | Text]] = []
     for sampler, texts, scores in zip(samples.samplers, report.texts, report.scores, strict=True):
         sample = Text(show_line(texts[0]))

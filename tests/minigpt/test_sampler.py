@@ -2,23 +2,14 @@ import math
 
 import pytest
 import torch
-import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.sampler import WARPERS
 from minigpt import Sampler
 from minigpt.settings import samplers_from
 
 INF = math.inf
-WARPERS = {
-    "temperature": transformers.TemperatureLogitsWarper,
-    "top_k": transformers.TopKLogitsWarper,
-    "top_p": transformers.TopPLogitsWarper,
-    "min_p": transformers.MinPLogitsWarper,
-    "typical_p": transformers.TypicalLogitsWarper,
-    "epsilon_cutoff": transformers.EpsilonLogitsWarper,
-    "eta_cutoff": transformers.EtaLogitsWarper,
-}
 shares = st.floats(0.013, 0.987)
 options = st.fixed_dictionaries(
     {},
