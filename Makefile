@@ -1,6 +1,7 @@
-PYTHON ?= python3
+PYTHON ?= $(if $(filter Windows_NT,$(OS)),python,python3)
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
+NEW_ENOUGH := import sys; sys.version_info >= (3, 11) or sys.exit('This needs Python 3.11 or later, not %d.%d. Name a newer one, as in: make train PYTHON=python3.12' % sys.version_info[:2])
 
 .PHONY: train board test lint bench
 
@@ -22,10 +23,9 @@ lint: .venv/.installed-dev
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
-.venv/pyvenv.cfg:
-	$(PYTHON) -m venv .venv
-
-.venv/.installed: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+.venv/.installed: pyproject.toml constraints.txt
+	@$(BIN)/python -c "import pip; $(NEW_ENOUGH)" 2>/dev/null || { $(PYTHON) -c "$(NEW_ENOUGH)" && $(PYTHON) -m venv --clear .venv; }
+	@echo "Installing into .venv. On Linux, PyTorch comes with CUDA, which is several gigabytes."
 	$(INSTALL) .
 	touch $@
 

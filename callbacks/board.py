@@ -1,6 +1,5 @@
 """TensorBoard, as one run folder with one curve however often the run is resumed."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -27,18 +26,16 @@ class Board(TensorBoardLogger):
         self.experiment.flush()  # the base class would write an empty hparams.yaml too
 
     @rank_zero_only
-    def lay_out(self, settings: Mapping[str, Any], scores: Sequence[str], labels: Sequence[str]) -> None:
-        """Writes the Custom Scalars dashboard, and the settings by which HParams compares runs."""
+    def lay_out(self, settings: Mapping[str, Any], scores: Sequence[str]) -> None:
+        """Writes the Custom Scalars dashboard, which marks the file as ours, and the settings that HParams shows."""
         if "tv" in scores:
             charts = {"Model": {"loss": ["val/loss", "val/floor"], "kl": ["val/kl"]}}
         else:
             charts = {"Model": {"bits per character": ["bits_per_character/model", "bits_per_character/trigram"]}}
-        charts["Samplers"] = {score: [f"{score}/{label}" for label in labels] for score in scores}
+        charts["Samplers"] = {score: [f"{score}/.*"] for score in scores}  # also those that a resume adds
         self.experiment.add_custom_scalars(
             {
-                category: {
-                    title: ["Multiline", [re.escape(tag) + "$" for tag in tags]] for title, tags in group.items()
-                }
+                category: {title: ["Multiline", [tag + "$" for tag in tags]] for title, tags in group.items()}
                 for category, group in charts.items()
             }
         )

@@ -1,11 +1,13 @@
 """Keeps last.ckpt and best.ckpt, and turns Ctrl-C and SIGTERM into a stop that loses nothing."""
 
 import math
+import os
 import signal
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -15,7 +17,10 @@ from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from minigpt.checkpoint import KEY, read_checkpoint, write_checkpoint
-from minigpt.folder import RunFolder
+from minigpt.files import PATIENCE
+from minigpt.folder import RunFolder, current
+from minigpt.model import MiniGPT, Shape
+from minigpt.scores import Scorer
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -60,23 +65,47 @@ class Checkpoints(Checkpoint):
         self.about: dict[str, Any] = {}  # see minigpt.checkpoint.describe
         self.best_loss = math.inf
         self.signal = self.saves = 0
+        self.waiting: list[Path] = []  # checkpoints that another program kept from their place
         self.signalled_at = self.saved_at = 0.0
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self.folder = RunFolder(trainer.log_dir or trainer.default_root_dir)
+        self.identity = os.stat(self.folder.path)
         trainer.strategy.checkpoint_io = WholeFiles()
 
     def state_dict(self) -> dict[str, Any]:
         return {"best_loss": self.best_loss}
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.best_loss = state_dict["best_loss"] if self.folder.best.exists() else math.inf
+    def on_load_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        if not (best := current(self.folder.best)):
+            return
+        self.best_loss = checkpoint["callbacks"][self.state_key]["best_loss"]
+        before, now = checkpoint[KEY]["config"]["trainer"], self.about["config"]["trainer"]
+        if any(repr(before[key]) != repr(now[key]) for key in ("limit_val_batches", "devices", "num_nodes")):
+            # The losses to come are over other windows, so best.ckpt is measured on those.
+            model = MiniGPT.from_weights(Shape(**self.about["shape"]), read_checkpoint(best)["state_dict"])
+            windows = trainer.datamodule.validation.first(now["limit_val_batches"], trainer.world_size)  # type: ignore[attr-defined]
+            self.best_loss = Scorer(windows, [])(model)[0]["loss"]
+
+    def moved(self) -> bool:
+        """Whether the folder's path no longer leads to the folder that training began in."""
+        return not self.folder.path.exists() or not os.path.samestat(self.identity, os.stat(self.folder.path))
+
+    def _stop_if_moved(self, trainer: Trainer, *args: Any) -> None:
+        if trainer.is_global_zero and self.moved():
+            raise FileNotFoundError(self.folder.path)
+
+    on_train_batch_start = on_validation_start = on_validation_end = _stop_if_moved  # type: ignore[assignment]
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.is_global_zero:
+            self.waiting = self.folder.settle(5 * PATIENCE if self.folder.settle() else 0)
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
         if trainer.is_global_zero:
             for logger in trainer.loggers:
                 logger.save()
-            checkpoint[KEY] = self.about | {"logs": self.folder.log_sizes()}
+            checkpoint[KEY] = self.about | {"logs": self.folder.log_sizes(), "stopped_early": trainer.should_stop}
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # These replace Lightning's handler, which saves nothing, and which Lightning itself takes down at the end.
@@ -117,8 +146,12 @@ class Checkpoints(Checkpoint):
                 f"The weights became NaN or infinite by step {trainer.global_step}. Try a lower --model.lr."
             )
         # best.ckpt goes first: a run killed between the two repeats the epoch, and writes both again.
-        for path in [self.folder.best] * best + [self.folder.last]:
-            trainer.save_checkpoint(path, weights_only=False)
+        self._stop_if_moved(trainer)
+        if best:
+            trainer.save_checkpoint(self.folder.best, weights_only=False)
+        trainer.save_checkpoint(self.folder.last, weights_only=False)
+        if trainer.is_global_zero:
+            self.folder.unsaved.unlink(missing_ok=True)
         self.saves, self.saved_at = self.saves + 1, time.monotonic()
 
 

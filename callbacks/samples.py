@@ -56,14 +56,13 @@ class Samples(Callback):
         limits.check("characters in all samples", count * length * len(samplers))
         self.corpus, self.samplers, self.count, self.length, self.seed = corpus, samplers, count, length, seed
         self.prompt = corpus.prompt if prompt is None else prompt
-        self.prompt_ids = corpus.tokenizer.encode(self.prompt)
-        if not self.prompt_ids:
-            raise ValueError(f"--prompt is empty, and the model needs a character to go on. Try {corpus.prompt!r}.")
+        given = self.prompt or corpus.lead_in
+        self.prompt_ids = corpus.tokenizer.encode(given)
         self.scorer: Scorer | None = None
         self.truth: Tensor | None = None  # after the prompt
         if isinstance(corpus, Language):
-            corpus.next_token_probs(self.prompt)  # refuses one that the language cannot produce
-            visible = self.prompt[-validation.inputs.shape[1] :]
+            corpus.next_token_probs(given)  # refuses one that the language cannot produce
+            visible = given[-validation.inputs.shape[1] :]
             self.truth = torch.tensor(list(corpus.next_token_probs(visible).values()))
             self.scorer = Scorer(validation, samplers)
         self.hparams = hparams or {}
@@ -73,14 +72,16 @@ class Samples(Callback):
     def baseline(self) -> float | None:
         return trigram_loss(self.corpus) if isinstance(self.corpus, Text) else None
 
-    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not trainer.is_global_zero:
             return
         scores = ["repeated", "copied"]
         if self.scorer:
             scores = ["tv", "tv_ideal", "impossible", "lost", "valid", "repeated"]
-        _board(trainer).lay_out(self.hparams, scores, [sampler.label for sampler in self.samplers])
-        if trainer.global_step == 0:
+        _board(trainer).lay_out(self.hparams, scores)
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.is_global_zero and trainer.global_step == 0:
             self._write(trainer, _model(pl_module), epoch=0)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -137,8 +138,7 @@ class Samples(Callback):
 
 
 def _model(module: LightningModule) -> MiniGPT:
-    assert isinstance(module.model, MiniGPT)
-    return module.model
+    return module.in_float32()  # type: ignore[operator]
 
 
 def _board(trainer: Trainer) -> Board:

@@ -1,7 +1,7 @@
 """What both data modules share: a batch is a function of seed, step and rank, so there is no state to restore."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from lightning.pytorch import LightningDataModule, Trainer
@@ -57,5 +57,6 @@ class _Shard:
     def __len__(self) -> int:
         return len(self.batches)
 
-    def __iter__(self) -> Iterator[Windows]:
-        return iter(self.batches)
+    def __iter__(self) -> Iterator[Callable[[], Windows]]:
+        """Wrapped, or Lightning would round the truth to the precision of training."""
+        return (lambda batch=batch: batch for batch in self.batches)  # type: ignore[misc]

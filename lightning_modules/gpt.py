@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import Any, Literal
 
 import torch
@@ -73,8 +74,7 @@ class GPTModule(LightningModule):
         self.seed, self.dropout, self.muon = seed, dropout, optimizer == "muon"
         self.lr, self.betas, self.weight_decay = lr, tuple(betas), weight_decay
         self.warmup, self.hold, self.decay = warmup, hold, decay
-        self.metrics = {name: WeightedMean() for name in ("loss", "floor", "kl")}
-        self.metric_modules = torch.nn.ModuleDict(self.metrics)  # so that they move to the device with the model
+        self._losses: list[Tensor] = []
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         self.total_steps = int(self.trainer.estimated_stepping_batches)
@@ -113,7 +113,7 @@ class GPTModule(LightningModule):
 
     def training_step(self, batch: Tensor) -> Tensor:
         loss = F.cross_entropy(self.model(batch[:, :-1]).flatten(0, 1).float(), batch[:, 1:].flatten())
-        self._loss = loss.detach()
+        self._losses.append(loss.detach())
         self._tokens += batch[:, 1:].numel() * self.trainer.world_size
         return loss
 
@@ -121,8 +121,9 @@ class GPTModule(LightningModule):
         """Logs here, and not at the batch's end, which would be after a callback has saved this step."""
         step = self.global_step + 1
         super().optimizer_step(*args, **kwargs)
+        losses, self._losses = self._losses, []  # one for each batch that the step has gathered
         if step % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
-            loss = float(self.trainer.strategy.reduce(self._loss))
+            loss = float(self.trainer.strategy.reduce(torch.stack(losses).mean()))
             speed = self._tokens / (time.perf_counter() - self._clock)
             self._record({"train/loss": loss, "train/lr": self.rate(step - 1), "train/tokens_per_second": speed}, step)
             self._start_clock()
@@ -132,16 +133,26 @@ class GPTModule(LightningModule):
 
     on_train_start = on_train_epoch_start = _start_clock  # a run that resumes inside an epoch never starts it
 
-    def validation_step(self, batch: Windows) -> None:
+    def in_float32(self) -> MiniGPT:
+        """The model as `minigpt.load` would give it. Scores of 1e-6 drown in the rounding of half precision."""
+        if self.dtype == torch.float32:
+            return self.model
+        return MiniGPT.from_weights(self.model.shape, self.model.state_dict()).to(self.device)
+
+    def on_validation_epoch_start(self) -> None:
+        self.metrics = {name: WeightedMean().to(self.device) for name in ("loss", "floor", "kl")}
+        self._logits = self.in_float32().forward if self.dtype != torch.float32 else self.model.__call__
+
+    def validation_step(self, fetch: Callable[[], Windows]) -> None:
+        batch = Windows(*(part.to(self.device) for part in fetch()))
         self._scored = ["loss", "floor", "kl"] if batch.targets.is_floating_point() else ["loss"]
         if len(batch.inputs):
-            for name, values in model_scores(self.model(batch.inputs), batch.targets).items():
-                self.metrics[name].update(values, batch.weights.float())
+            with torch.autocast(self.device.type, enabled=False):
+                for name, values in model_scores(self._logits(batch.inputs), batch.targets).items():
+                    self.metrics[name].update(values, batch.weights.float())
 
     def on_validation_epoch_end(self) -> None:
         means = {f"val/{name}": float(self.metrics[name].compute()) for name in self._scored}
-        for metric in self.metrics.values():
-            metric.reset()
         self._record(means, self.global_step)
         self.log_dict(means, logger=False)  # for callbacks, such as early stopping
 

@@ -33,6 +33,8 @@ class MuonAdamW(torch.optim.AdamW):
         by_shape = defaultdict(list)  # matrices of one shape are orthogonalised in one batch
         for group in self.param_groups:
             for weight in group["params"] if group.get("muon") else ():
+                if weight.grad is None:  # frozen
+                    continue
                 state = self.state[weight]
                 if not state:
                     state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))

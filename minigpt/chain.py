@@ -42,7 +42,7 @@ class Chain:
         flow = np.array([flows[edge] for edge in edges])
         through = np.bincount(source, flow)
         share = stationary(states, [(state, to, p) for state, _, to, p in rules])[roots] * through
-        self.vocabulary = vocabulary
+        self.vocabulary, self.source = vocabulary, source
         self.p = flow / through[source]
         self.start = np.maximum(share / share.sum(), TINY)
         self.first = np.searchsorted(source, np.arange(len(roots) + 1))
@@ -79,6 +79,23 @@ class Chain:
             path.append(bisect_right(ends, node + uniform, first[node], first[node + 1] - 1))
             node = target[path[-1]]
         return self.token[path]
+
+    def lead_in(self, length: int, random: np.random.Generator) -> list[int]:
+        """Tokens after which the chain is in its first state, as surely as 16 walks back from there can find."""
+        flow, found = self.start[self.source] * self.p, {}
+        for _ in range(16):
+            node, ids = 0, []
+            for _ in range(length):
+                edges = np.flatnonzero(self.target == node)
+                edge = random.choice(edges, p=flow[edges] / flow[edges].sum())
+                node, ids = self.source[edge], [int(self.token[edge]), *ids]
+            belief = self.start
+            for token in ids:
+                on = self.token == token
+                belief = np.bincount(self.target[on], belief[self.source[on]] * self.p[on], len(belief))
+                belief = belief / belief.sum()
+            found[round(belief[0], 9)] = ids
+        return found[max(found)]
 
     def _first_node(self, uniform: Floats) -> Ints:
         return np.searchsorted(self.start.cumsum()[:-1], uniform, side="right")

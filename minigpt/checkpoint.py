@@ -3,13 +3,14 @@
 import io
 import os
 import warnings
+import zipfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from minigpt.folder import write_whole
+from minigpt.folder import keep
 from minigpt.language import Language
 from minigpt.model import Shape
 from minigpt.text import Text
@@ -38,7 +39,8 @@ def identity(about: dict[str, Any]) -> object:
 
 def write_checkpoint(checkpoint: dict[str, Any], path: str | os.PathLike[str]) -> None:
     torch.save(checkpoint, data := io.BytesIO())
-    write_whole(Path(path), data.getbuffer())
+    Path(path).parent.mkdir(exist_ok=True)
+    keep(Path(path), data.getbuffer())
 
 
 def read_checkpoint(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -46,9 +48,13 @@ def read_checkpoint(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise FileNotFoundError(
             f"There is no checkpoint at {path}. Give a run folder, such as runs/abc, or a .ckpt file."
         )
-    with open(path, "rb") as file, warnings.catch_warnings():
+    file = io.BytesIO(Path(path).read_bytes())  # closed at once, so that training can replace it
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
+            if zipfile.ZipFile(file).testzip():  # torch.load never looks at the checksums
+                raise zipfile.BadZipFile
+            file.seek(0)
             checkpoint = torch.load(file, map_location="cpu", weights_only=True)
         except Exception:  # torch raises whatever its parser trips over
             raise ValueError(

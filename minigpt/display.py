@@ -3,8 +3,8 @@
 import os
 import re
 import shlex
-import subprocess
 import unicodedata
+from pathlib import PurePath
 
 # Control codes but for tab and newline, line separators, text-direction overrides and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -20,16 +20,36 @@ def show_line(text: str) -> str:
     return show_text(text).replace("\n", r"\n").replace("\t", r"\t")
 
 
+def show_typed(text: str) -> str:
+    """Text on a single line, as a flag such as --prompt reads it."""
+    return show_line(text.replace("\\", r"\\"))
+
+
+def read_typed(text: str) -> str:
+    r"""What was typed for a flag, with \n, \t and \\ read. Any other backslash is itself."""
+    return re.sub(r"\\([nt\\])", lambda match: {"n": "\n", "t": "\t", "\\": "\\"}[match[1]], text)
+
+
 def show_token(token: str) -> str:
     """A token, with every character visible."""
     if len(token) == 1 and unicodedata.category(token).startswith("M"):
         return "◌" + token  # an accent needs something to sit on
-    return "".join("␣" if c == " " else c if c.isprintable() else _escape(c) for c in token)
+    return "".join("␣" if c == " " else c if c.isprintable() and c != "\\" else _escape(c) for c in token)
 
 
 def show_argument(argument: object) -> str:
     """A path or value as it must be typed into this system's shell."""
-    return show_line(subprocess.list2cmdline([str(argument)]) if os.name == "nt" else shlex.quote(str(argument)))
+    return show_line(for_windows(argument) if os.name == "nt" else shlex.quote(str(argument)))
+
+
+def for_windows(argument: object) -> str:
+    """A spelling that both PowerShell and Git Bash read. Only an apostrophe makes them differ."""
+    text = argument.as_posix() if isinstance(argument, PurePath) else str(argument)
+    if re.fullmatch(r"[\w./:=+-]+", text):
+        return text
+    if not re.search(r'[$`!"\\]', text):
+        return f'"{text}"'
+    return shlex.quote(text) if "MSYSTEM" in os.environ else "'" + text.replace("'", "''") + "'"
 
 
 def _escape(character: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from safetensors.torch import save
 from torch import Tensor
 
-from minigpt.folder import write_whole
+from minigpt.files import write_output
 from minigpt.kernels import RMS_EPSILON
 from minigpt.model import ROTARY_BASE, MiniGPT, Shape
 from minigpt.run import Run
@@ -32,9 +32,9 @@ def export(run: Run, folder: Path) -> None:
         # transformers would otherwise cut to the top 50 tokens without being asked.
         "generation_config.json": {"do_sample": True, "top_k": 0},
     }
-    write_whole(folder / "model.safetensors", save(_weights(run.model), metadata={"format": "pt"}))
+    write_output(folder / "model.safetensors", save(_weights(run.model), metadata={"format": "pt"}))
     for name, document in documents.items():
-        write_whole(folder / name, json.dumps(document, indent=2).encode())
+        write_output(folder / name, json.dumps(document, indent=2).encode())
 
 
 def _weights(model: MiniGPT) -> dict[str, Tensor]:

@@ -1,12 +1,16 @@
-"""A run folder: its files, its lock, and writes that leave the old file or the new one, whole."""
+"""A run folder: its files, its lock, and its logs as a checkpoint knew them."""
 
 import itertools
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+
+from minigpt import events, files
+
+HEADER = "MiniGPT Lab run."  # how its config.yaml starts
 
 
 class RunFolder:
@@ -14,8 +18,9 @@ class RunFolder:
         self.path = Path(path)
         self.config = self.path / "config.yaml"
         self.samples = self.path / "samples.jsonl"
-        self.last = self.path / "checkpoints" / "last.ckpt"
-        self.best = self.path / "checkpoints" / "best.ckpt"
+        self.checkpoints = self.path / "checkpoints"
+        self.last, self.best = self.checkpoints / "last.ckpt", self.checkpoints / "best.ckpt"
+        self.unsaved = self.path / ".unsaved"  # there from the start until the first checkpoint
 
     @classmethod
     def create_next(cls, name: str) -> "RunFolder":
@@ -31,10 +36,28 @@ class RunFolder:
         return cls(path)
 
     def holds_run(self) -> bool:
+        """Whether a new run here would write over something."""
         return any(file.exists() for file in (self.config, self.last, self.best, *self._logs()))
 
+    def has_our_config(self) -> bool:
+        return self.config.is_file() and HEADER.encode() in self.config.read_bytes()[:200]
+
+    def wrote(self, logs: Mapping[str, int]) -> bool:
+        """Whether a checkpoint that lists these logs was saved here. Event files' names are unique."""
+        listed = [name for name in logs if name != self.samples.name]
+        return any((self.path / name).is_file() for name in listed) if listed else self.has_our_config()
+
+    def has_logged_training(self) -> bool:
+        """Whether the logs go beyond epoch 0, the model before training."""
+        lines = self.samples.read_bytes().split(b"\n")[:-1] if self.samples.exists() else []
+        later = any(not line.startswith(b'{"epoch": 0,') for line in lines)
+        return later or any(b"train/loss" in file.read_bytes() for file in events.own_files(self.path))
+
     def newest_checkpoint(self) -> Path | None:
-        return next((file for file in (self.last, self.best) if file.exists()), None)
+        return current(self.last) or current(self.best)
+
+    def best_checkpoint(self) -> Path | None:
+        return current(self.best) or current(self.last)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -56,41 +79,56 @@ class RunFolder:
 
     def log_sizes(self) -> dict[str, int]:
         """Puts the logs safely on disk, and says how far each has got. A checkpoint keeps this."""
-        for log in self._logs():
+        logs = self._logs()
+        for log in logs:
             with open(log, "ab") as file:
                 os.fsync(file.fileno())
-        return {log.name: log.stat().st_size for log in self._logs()}
+        return {log.name: log.stat().st_size for log in logs}
 
     def rewind(self, sizes: Mapping[str, int]) -> None:
-        """Drops what was logged after a checkpoint, since training is about to log it again."""
+        """Drops what was logged after a checkpoint, since training is about to log it again.
+
+        No file is deleted: an open TensorBoard would stop following the run.
+        """
         for log in self._logs():
-            if log.name not in sizes:
-                log.unlink()
-            elif log.stat().st_size > sizes[log.name]:
-                os.truncate(log, sizes[log.name])
-        for file in (self.config, self.last, self.best):
-            _partial(file).unlink(missing_ok=True)
+            if log.stat().st_size > sizes.get(log.name, 0):
+                os.truncate(log, sizes.get(log.name, 0))
+        for log in events.own_files(self.path):
+            events.retire_settings(log)
+        for file in (self.config, self.last, self.best, _spare(self.last), _spare(self.best)):
+            files.partial(file).unlink(missing_ok=True)
+
+    def settle(self, patience: float = 0.0) -> list[Path]:
+        """Moves spare checkpoints into place. Returns those that must wait still."""
+        for path in (self.best, self.last):
+            with suppress(FileNotFoundError, PermissionError):
+                files.replace(_spare(path), path, patience)
+        return [spare for spare in map(_spare, (self.best, self.last)) if spare.exists()]
 
     def _logs(self) -> list[Path]:
-        return [*self.path.glob(self.samples.name), *self.path.glob("events.out.tfevents.*")]
+        return [*self.path.glob(self.samples.name), *events.own_files(self.path)]
 
 
-def write_whole(path: Path, data: bytes | memoryview) -> None:
-    """Writes beside the file and then replaces it, which no crash can leave half done."""
-    partial = _partial(path)
+def current(checkpoint: Path) -> Path | None:
+    """The file that holds a checkpoint now, if any does."""
+    return next((file for file in (_spare(checkpoint), checkpoint) if file.exists()), None)
+
+
+def keep(checkpoint: Path, data: memoryview) -> None:
+    """Saves a checkpoint. While another program holds it open, as Windows allows, a spare file stands in."""
+    if _spare(checkpoint).exists():
+        files.write_whole(_spare(checkpoint), data)
+        with suppress(PermissionError):
+            _spare(checkpoint).replace(checkpoint)
+        return
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with open(partial, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        if partial.exists():
-            partial.unlink()
+        files.write_whole(checkpoint, data)
+    except PermissionError as error:
+        try:
+            files.write_whole(_spare(checkpoint), data)
+        except PermissionError:
+            raise error from None
 
 
-def _partial(path: Path) -> Path:
-    return path.with_name(f".{path.name}.partial")
+def _spare(checkpoint: Path) -> Path:
+    return checkpoint.with_stem(f"{checkpoint.stem}-newer")

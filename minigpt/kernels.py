@@ -10,16 +10,19 @@ import torch.nn.functional as F
 from torch import Tensor
 
 RMS_EPSILON = 1e-12
+FAINT = 1e-2  # in a row shorter than this, the epsilon may show
 
 
 def rms_norm(x: Tensor) -> Tensor:
-    """x / sqrt(mean(x²)), along the last dimension."""
+    """x / sqrt(mean(x²) + ε), along the last dimension."""
     size = x.shape[-1]
-    if not x.is_cpu:
-        return F.rms_norm(x, (size,), eps=RMS_EPSILON)
-    # On a CPU, F.rms_norm is six passes over x. Weight normalisation is the same formula in one.
-    rows = x.reshape(-1, size)
-    return torch._weight_norm(rows, rows.new_full((rows.shape[0], 1), size**0.5)).view(x.shape)
+    if x.is_cpu:
+        # There, F.rms_norm is six passes over x. Weight normalisation is the same formula in one, but for ε.
+        rows = x.reshape(-1, size)
+        scaled, lengths = torch._weight_norm_interface(rows, rows.new_full((rows.shape[0], 1), size**0.5))
+        if lengths.amin().item() > FAINT:
+            return scaled.view(x.shape)
+    return F.rms_norm(x, (size,), eps=RMS_EPSILON)
 
 
 def rotate(x: Tensor, turns: Tensor) -> Tensor:

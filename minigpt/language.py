@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +55,11 @@ class Language:
             return cls(path.stem, definition)
         except ValueError as error:
             raise ValueError(f"{path}: {'prompt: ' * bool(definition.prompt)}{error}") from None
+
+    @cached_property
+    def lead_in(self) -> str:
+        """What comes before a beginning: a text that leaves the language in its first state, between phrases."""
+        return self.tokenizer.decode(self.chain.lead_in(32, stream(Purpose.LEAD_IN)))
 
     def next_token_probs(self, context: str) -> dict[str, float]:
         """The truth: the next token's exact distribution, given this context and nothing before it."""

@@ -9,7 +9,7 @@ import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from minigpt import limits
-from minigpt.yaml_limits import TextLoader, describe, read_yaml
+from minigpt.yaml_limits import describe, read_yaml, text_loader
 
 
 class Rule(NamedTuple):
@@ -30,7 +30,7 @@ class Definition(NamedTuple):
 def read_language(path: Path) -> Definition:
     data = read_yaml(path)
     try:
-        return _definition(yaml.compose(data, TextLoader))
+        return _definition(yaml.compose(data, text_loader(data)))
     except yaml.YAMLError as error:
         raise ValueError(f"{path}: {describe(error)}") from None
     except ValueError as error:

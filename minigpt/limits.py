@@ -22,6 +22,7 @@ MOST = {
     "windows": 1_000_000,
     "true probabilities in the windows": 250_000_000,
     "bytes of text": 1_000_000_000,
+    "bytes of a prompt file": 1_000_000,
     "bytes of YAML": 10_000_000,
     "YAML values with aliases expanded": 2_000_000,
     "YAML nesting": 32,

@@ -3,6 +3,7 @@
 Shape letters: B batch, T tokens, V vocabulary, C width, H heads, D = C / H.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -138,6 +139,14 @@ class MiniGPT(nn.Module):
         else:
             self.positions = nn.Embedding(shape.context, shape.width)
 
+    @classmethod
+    def from_weights(cls, shape: Shape, weights: Mapping[str, Tensor]) -> "MiniGPT":
+        """In float32 and in eval mode. The caller's random state is left alone."""
+        with torch.random.fork_rng(devices=[]):
+            model = cls(shape).float().eval()
+        model.load_state_dict({name.removeprefix("model."): weight for name, weight in weights.items()})
+        return model
+
     def forward(self, ids: Tensor, cache: list[LayerCache] | None = None) -> Tensor:
         """With a cache, `ids` are the tokens that follow those in it, and it grows by them."""
         start = cache[0].length if cache else 0
@@ -150,7 +159,7 @@ class MiniGPT(nn.Module):
         if self.modern:
             h, turns = rms_norm(h), self.turns[start:end]
         else:
-            h, turns = h + self.positions.weight[start:end], None
+            h, turns = h + self.positions(torch.arange(start, end, device=ids.device)), None
         for i, block in enumerate(self.blocks):
             h = block(h, turns, cache[i] if cache else None)
         return self.head(rms_norm(h) if self.modern else h)

@@ -4,10 +4,16 @@ import gc
 import io
 import os
 import sys
+import sysconfig
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from minigpt.display import show_text
+
+PACKAGES = ("minigpt", "training", "callbacks", "datamodules", "lightning_modules", "train")
+IN_YOUR_CODE = "This error is in a stage of your own."
 
 
 @contextmanager
@@ -26,7 +32,9 @@ def command(name: str) -> Iterator[None]:
     except KeyboardInterrupt:
         raise SystemExit(130) from None
     except (ValueError, OSError, FloatingPointError, MemoryError, RuntimeError) as error:
-        if isinstance(error, MemoryError) or "allocate" in str(error):
+        if is_users_own(error):
+            raise
+        if isinstance(error, MemoryError) or _is_out_of_memory(error):
             message = "Out of memory. Use a smaller model, batch or context, or fewer samples."
         elif isinstance(error, RuntimeError):
             raise
@@ -37,6 +45,23 @@ def command(name: str) -> Iterator[None]:
             message = str(error)
         print(f"{name}: error: {show_text(message)}", file=sys.stderr)
         raise SystemExit(1) from None
+
+
+def is_users_own(error: BaseException) -> bool:
+    """Whether an error came through the user's code, such as a stage or a callback, whose traceback they need."""
+    libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        file, module = frame.f_code.co_filename, frame.f_globals.get("__name__", "")
+        ours = module.partition(".")[0] in PACKAGES or Path(file) == Path(__file__).parent.parent / "train.py"
+        if not ours and not file.startswith((*libraries, "<")) and file.endswith(".py"):
+            return True
+    return IN_YOUR_CODE in getattr(error, "__notes__", ())
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    """PyTorch has a class for a GPU's, and only a wording for the CPU's."""
+    on_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
+    return on_cpu or type(error).__name__ == "OutOfMemoryError"
 
 
 def discard_output() -> None:

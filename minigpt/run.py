@@ -17,7 +17,7 @@ from minigpt.language import Language
 from minigpt.model import MiniGPT, Shape
 from minigpt.sampler import Sampler
 from minigpt.scores import Scorer, sample_scores
-from minigpt.text import Text
+from minigpt.text import Text, lead_in, text_files
 from minigpt.tokenizer import Tokenizer, normalise
 
 TOKENS_AT_ONCE = 2**15  # samples are generated in batches that see about this many tokens
@@ -28,10 +28,10 @@ def load(path: str | os.PathLike[str], device: str = "cpu") -> "Run":
     file = Path(path)
     if file.is_dir():
         folder = RunFolder(file)
-        if not folder.newest_checkpoint():
+        if not (best := folder.best_checkpoint()):
             cure = "Let it train for an epoch first." if folder.holds_run() else "Give a run folder, such as runs/abc."
             raise FileNotFoundError(f"{path} holds no checkpoint. {cure}")
-        file = folder.best if folder.best.exists() else folder.last
+        file = best
     checkpoint = read_checkpoint(file)
     try:
         run = Run(file, checkpoint)
@@ -52,9 +52,7 @@ class Run:
         self.tokenizer = Tokenizer(self._about["tokens"])
         self.prompt: str = self._about["prompt"]
         self.config: dict[str, Any] = self._about["config"]
-        with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random state alone
-            self.model = MiniGPT(Shape(**self._about["shape"])).eval()
-        self.model.load_state_dict({name.removeprefix("model."): w for name, w in checkpoint["state_dict"].items()})
+        self.model = MiniGPT.from_weights(Shape(**self._about["shape"]), checkpoint["state_dict"])
 
     @cached_property
     def language(self) -> Language | None:
@@ -70,7 +68,7 @@ class Run:
     @torch.inference_mode()
     def logits(self, prompt: str | None = None) -> Tensor:
         """The next token's logits (V,), given as much of the prompt as the model can see."""
-        return Window(self.model).feed(torch.tensor([self._encode(prompt)]))[0]
+        return Window(self.model).feed(torch.tensor([self.encode(prompt)]))[0]
 
     def next_token_probs(self, prompt: str | None = None, sampler: Sampler | None = None) -> dict[str, float]:
         probs = (sampler or Sampler()).probs(self.logits(prompt))
@@ -83,10 +81,10 @@ class Run:
         samples: int = 1,
         sampler: Sampler | None = None,
         seed: int = 0,
-        stop: str | None = None,
+        stop: str | Sequence[str] | None = None,
         stride: int | None = None,
     ) -> list[str]:
-        """Continuations of the prompt, without it. Each ends after `length` characters, or just before `stop`."""
+        """Continuations of the prompt, without it. Each ends after `length` characters, or just before a `stop`."""
         pieces: dict[int, list[str]] = {}
         for sample, piece in self.stream(prompt, length, samples, sampler, seed, stop, stride):
             pieces.setdefault(sample, []).append(piece)
@@ -99,33 +97,36 @@ class Run:
         samples: int = 1,
         sampler: Sampler | None = None,
         seed: int = 0,
-        stop: str | None = None,
+        stop: str | Sequence[str] | None = None,
         stride: int | None = None,
     ) -> Iterator[tuple[int, str]]:
         """As `generate`, but yields (sample, new text) while it writes."""
-        ids = self._encode(prompt)
+        ids = self.encode(prompt)
         limits.check("length", length, least=0)
         limits.check("samples", samples)
         limits.check("characters in all samples", samples * length, least=0)
         limits.check_whole("seed", seed, least=0)
-        if stop is not None and not self.tokenizer.encode(stop := normalise(stop)):
+        stops = [normalise(text) for text in ([stop] if isinstance(stop, str) else stop or ())]
+        if not all(map(self.tokenizer.encode, stops)):
             raise ValueError("The stop text is empty. Give at least one character, or leave it out.")
         batch = max(1, TOKENS_AT_ONCE // self.model.context)
         for first in range(0, samples, batch):
             numbers = range(first, min(first + batch, samples))
             steps = generate(self.model, ids, [sampler or Sampler()], numbers, length, seed, stride)
-            yield from self._until_stop(steps, numbers, stop)
+            yield from self._until_stop(steps, numbers, stops)
 
-    def _until_stop(self, steps: Iterator[Tensor], numbers: range, stop: str | None) -> Iterator[tuple[int, str]]:
-        held = dict.fromkeys(numbers, "")  # for each unfinished sample, what may be the start of `stop`
+    def _until_stop(self, steps: Iterator[Tensor], numbers: range, stops: list[str]) -> Iterator[tuple[int, str]]:
+        held = dict.fromkeys(numbers, "")  # for each unfinished sample, what may be the start of a stop
         for step in steps:
             for sample, token in zip(numbers, step.tolist()[0], strict=True):
-                if stop is None:
+                if not stops:
                     yield sample, self.tokenizer.tokens[token]
                 elif sample in held:
                     text = held.pop(sample) + self.tokenizer.tokens[token]
-                    if text != stop:
-                        safe = next(i for i in range(len(text) + 1) if stop.startswith(text[i:]))
+                    if found := [text.index(stop) for stop in stops if stop in text]:
+                        yield sample, text[: min(found)]
+                    else:
+                        safe = next(i for i in range(len(text) + 1) if any(s.startswith(text[i:]) for s in stops))
                         held[sample] = text[safe:]
                         yield sample, text[:safe]
             if not held:
@@ -140,29 +141,41 @@ class Run:
         elif windows is not None:
             raise ValueError("--windows is for languages. A text is always scored on all of its held-out part.")
         else:
-            text, prompt = self._text(), self._encode(None)
-            overall, _ = Scorer(text.validation(self.model.context), [])(self.model)
-            samples = torch.stack(list(generate(self.model, prompt, samplers, range(8), length=256)), dim=-1)
-            each, _ = sample_scores(text, prompt, samples)
+            text, prompt = self._text(), self.encode(None)
+            overall, each = Scorer(text.validation(self.model.context), [])(self.model)
+            if samplers:
+                samples = torch.stack(list(generate(self.model, prompt, samplers, range(8), length=256)), dim=-1)
+                each, _ = sample_scores(text, prompt, samples)
         rows = [{"label": sampler.label, **scores} for sampler, scores in zip(samplers, each, strict=True)]
         return {"loss": None, "floor": None, "kl": None, **overall, "samplers": rows}
 
     def same_corpus(self, other: "Run") -> bool:
         return identity(self._about) == identity(other._about)
 
+    def same_run(self, other: "Run") -> bool:
+        """Whether the two are checkpoints of one run, or copies of one checkpoint."""
+        ours, theirs = (set(run._about.get("logs", ())) - {"samples.jsonl"} for run in (self, other))
+        weights = [list(run.model.parameters()) for run in (self, other)]
+        return bool(ours & theirs) or all(map(torch.equal, *weights))
+
+    def files(self) -> list[Path]:
+        """The checkpoint, and the files that the run learned from."""
+        source = Path(self._about["text"]["path"] if self._about["text"] else self.config["language"])
+        return [self.path, *(text_files(source) if source.is_dir() else [source])]
+
     def _text(self) -> Text:
         record = self._about["text"]
         if not Path(record["path"]).exists():
             raise FileNotFoundError(f"This run's text is no longer at {record['path']}. Put it back there to score it.")
-        text = Text(record["path"], record["encoding"])
+        text = Text(record["path"], record["encoding"], record.get("links", False))
         if text.sha256 != record["sha256"]:
             raise ValueError(f"{text.path} has changed since this run trained on it. Restore it to score the run.")
         return text
 
-    def _encode(self, prompt: str | None) -> list[int]:
-        if prompt == "":
-            raise ValueError(f"The prompt is empty, and the model needs a character to go on. Try {self.prompt!r}.")
-        return self.tokenizer.encode(self.prompt if prompt is None else prompt)
+    def encode(self, prompt: str | None = None) -> list[int]:
+        """The ids that the model is given for a prompt. An empty one stands for what comes before a beginning."""
+        prompt = self.prompt if prompt is None else prompt
+        return self.tokenizer.encode(prompt or (self.language.lead_in if self.language else lead_in(self.tokenizer)))
 
     def __repr__(self) -> str:
         corpus = self.language.name if self.language else Path(self._about["text"]["path"]).name

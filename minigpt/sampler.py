@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from minigpt import fast_sampling, limits, stages
+from minigpt.process import IN_YOUR_CODE
 
 StageFunction = Callable[[Tensor, float], Tensor]
 
@@ -41,7 +42,7 @@ class Sampler:
     temperature: float = 1.0
     """Divides the logits. 0 is greedy."""
     top_k: int | None = None
-    """Keeps exactly the k likeliest tokens."""
+    """Keeps exactly the k likeliest tokens. 0 and -1 keep all."""
     top_p: float = 1.0
     """Keeps the smallest set of likeliest tokens whose mass reaches p."""
     min_p: float = 0.0
@@ -61,7 +62,9 @@ class Sampler:
         if not _is_number(self.temperature) or self.temperature < 0:
             raise ValueError(f"temperature must be a number, 0 or more, not {self.temperature!r}. 0 is greedy.")
         if self.top_k is not None:
-            limits.check_whole("top_k", self.top_k, least=1)
+            limits.check_whole("top_k", self.top_k, least=-1)
+            if self.top_k <= 0:
+                object.__setattr__(self, "top_k", None)
         for name in ("top_p", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff"):
             if not _is_number(value := getattr(self, name)) or not 0 <= value <= 1:
                 raise ValueError(f"{name} must be a number from 0 to 1, not {value!r}.")
@@ -120,7 +123,11 @@ def _custom_stage(function: StageFunction, value: float) -> Stage:
     name = getattr(function, "__name__", type(function).__name__)
 
     def guarded(logits: Tensor, value: float) -> Tensor:
-        result = function(logits.clone(), value)
+        try:
+            result = function(logits.clone(), value)
+        except Exception as error:
+            error.add_note(IN_YOUR_CODE)
+            raise
         if not isinstance(result, Tensor) or result.shape != logits.shape or not result.is_floating_point():
             raise ValueError(f"The stage {name} must return logits of the shape that it was given.")
         result = result.masked_fill(logits == -math.inf, -math.inf)

@@ -10,6 +10,7 @@ from dataclasses import fields
 from typing import Any
 
 from minigpt import limits
+from minigpt.process import is_users_own
 from minigpt.sampler import Sampler, StageFunction
 
 FIELDS = [field.name for field in fields(Sampler) if field.name != "custom"]
@@ -61,8 +62,8 @@ def sweep(vocabulary: int) -> list[Setting]:
 def _sampler(setting: Setting) -> Sampler:
     built_in, custom = {}, {}
     for key, value in setting.items():
-        if key in FIELDS:
-            built_in[key] = value
+        if key.replace("-", "_") in FIELDS:
+            built_in[key.replace("-", "_")] = value
         elif names_code({key: value}) and value is not None:
             custom[_import_stage(key)] = value
         else:
@@ -80,5 +81,7 @@ def _import_stage(name: str) -> StageFunction:
     try:
         stage: StageFunction = getattr(importlib.import_module(module), function)
     except (ImportError, AttributeError, TypeError, ValueError) as error:
+        if is_users_own(error):
+            raise
         raise ValueError(f"Cannot import the stage {name}: {error}. Its file belongs in the current folder.") from None
     return stage

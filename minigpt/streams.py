@@ -12,6 +12,7 @@ class Purpose(IntEnum):
     SHUFFLE = 4
     DROPOUT = 5
     SAMPLE = 6
+    LEAD_IN = 7
 
 
 def stream(purpose: Purpose, *keys: int) -> np.random.Generator:

@@ -24,10 +24,10 @@ PIECE = 2**20  # characters converted at a time, so that no wide copy of the who
 class Text:
     """A text file, or every .txt and .md file under a folder, in the order of their names."""
 
-    def __init__(self, path: str | os.PathLike[str], encoding: str = "utf-8") -> None:
-        self.path, self.encoding = Path(os.path.abspath(path)), encoding
+    def __init__(self, path: str | os.PathLike[str], encoding: str = "utf-8", links: bool = True) -> None:
+        self.path, self.encoding, self.links = Path(os.path.abspath(path)), encoding, links
         self.name = self.path.name if self.path.is_dir() else self.path.stem
-        text = _read(Path(path), encoding)
+        text = _read(Path(path), encoding, links)
         if len(text) < 20:
             raise ValueError(f"{path} is {'too short' if text else 'empty'}. Give a text of a few pages or more.")
         self.tokenizer, self.tokens = _tokenize(text)
@@ -51,26 +51,52 @@ class Text:
         parts = ids[:-1], ids[1:], torch.ones(len(ids) - 1, dtype=torch.bool)
         return Windows(*(F.pad(part, (0, -len(part) % context)).view(-1, context) for part in parts))
 
+    @property
+    def lead_in(self) -> str:
+        return lead_in(self.tokenizer)
+
     @cached_property
     def copies(self) -> CopyFinder:
         return CopyFinder(self.train)
 
     def record(self) -> dict[str, Any]:
         """Where the text is and what it held, as a checkpoint keeps it."""
-        return {"path": str(self.path), "encoding": self.encoding, "sha256": self.sha256}
+        return {"path": str(self.path), "encoding": self.encoding, "links": self.links, "sha256": self.sha256}
 
     def __repr__(self) -> str:
         return f"Text({self.name!r}, characters={len(self.tokens)}, tokens={len(self.tokenizer)})"
 
 
-def _read(path: Path, encoding: str) -> str:
+def lead_in(tokenizer: Tokenizer) -> str:
+    """What comes before a beginning: the end of a line or, in a text of one line, of a word."""
+    return next((end for end in "\n " if end in tokenizer.tokens), tokenizer.tokens[0])
+
+
+def text_files(folder: Path, links: bool = True) -> list[Path]:
+    """All but hidden ones. A folder that is linked twice, or links to itself, is read once."""
+    files, seen = [], {folder.resolve()}
+    for parent, children, names in os.walk(folder, followlinks=links, onerror=_raise):
+        shown = sorted((name for name in children if name[0] != "."), key=lambda n: (Path(parent, n).is_symlink(), n))
+        children.clear()
+        for name in shown:
+            if (real := Path(parent, name).resolve()) not in seen and (links or not Path(parent, name).is_symlink()):
+                seen.add(real)
+                children.append(name)
+        files += [Path(parent, name) for name in names if name[0] != "." and Path(name).suffix.lower() in SUFFIXES]
+    return files if links else [file for file in files if file.is_file()]
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _read(path: Path, encoding: str, links: bool) -> str:
     if webencodings.lookup(encoding) is None:
         raise ValueError(
             f"Unknown --data.encoding {encoding!r}. Try utf-8, cp1252, cp1254 (Turkish) or windows-949 (Korean)."
         )
     if path.is_dir():
-        found = (file for file in path.rglob("*") if file.suffix.lower() in SUFFIXES and file.is_file())
-        files = [file for file in found if not any(part.startswith(".") for part in file.relative_to(path).parts)]
+        files = text_files(path, links)
         if not files:
             raise ValueError(f"{path} holds no .txt or .md file. Give a folder that does, or a single file.")
     elif path.is_file():

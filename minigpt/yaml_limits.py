@@ -1,13 +1,26 @@
 """Reads a YAML file's bytes, once it is known that the document stays small when its aliases expand."""
 
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from minigpt import limits
 
-# BaseLoader keeps `01` and `no` as text and, given bytes, reads the BOM.
-TextLoader = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
+LONGEST_KEY = 1024  # YAML's own limit, which a phrase may pass
+
+
+class LongKeys(yaml.BaseLoader):
+    def stale_possible_simple_keys(self) -> None:
+        for key in self.possible_simple_keys.values() if self.flow_level <= 2 else ():
+            key.index = self.index  # as if it had only just begun
+        super().stale_possible_simple_keys()
+
+
+def text_loader(data: bytes | str) -> Any:
+    """A loader that keeps `01` and `no` as text and, given bytes, reads the BOM. The quick one has no long keys."""
+    short = max(map(len, data.splitlines()), default=0) < LONGEST_KEY
+    return yaml.CBaseLoader if short and yaml.__with_libyaml__ else LongKeys
 
 
 def read_yaml(path: Path) -> bytes:
@@ -22,7 +35,7 @@ def check_yaml(data: bytes | str, source: str) -> None:
     sizes: dict[str | None, int] = {}
     try:
         limits.check("bytes of YAML", len(data), least=0)
-        for event in yaml.parse(data, TextLoader):
+        for event in yaml.parse(data, text_loader(data)):
             if isinstance(event, yaml.AliasEvent):
                 count += sizes.get(event.anchor, 1)
             elif isinstance(event, yaml.CollectionStartEvent):

@@ -1,6 +1,8 @@
+import contextlib
 import json
 import os
 import random
+import tempfile
 import warnings
 from pathlib import Path
 
@@ -21,6 +23,15 @@ hypothesis.settings.load_profile("quick")
 SHORT = ["--data.batch_size", "32", "--data.steps_per_epoch", "10", "--trainer.max_epochs", "3", "--length", "12"]
 SMALL_MODEL = ["--model.layers", "2", "--model.width", "16", "--model.heads", "2", "--model.context", "16"]
 ON_CPU = ["--trainer.accelerator", "cpu"]
+
+
+def _can_link():
+    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(OSError):
+        Path(folder, "link").symlink_to(folder)
+        return Path(folder, "link").is_symlink()
+
+
+needs_links = pytest.mark.skipif(not _can_link(), reason="This system makes no symbolic links.")
 
 
 def call(main, arguments):

@@ -18,7 +18,8 @@ from tests.conftest import ON_CPU, SMALL_MODEL, made_up_text
 from tests.runs import differences
 
 TRAIN = [sys.executable, str(Path(__file__).parent.parent / "train.py")]
-SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
+KILL = getattr(signal, "SIGKILL", signal.SIGTERM)  # on Windows, that is a kill, and no other can be sent
+SIGNALS = (KILL,) if sys.platform == "win32" else (KILL, signal.SIGTERM, signal.SIGINT)
 
 
 def start(*flags):
@@ -53,8 +54,8 @@ def soak(folder, kind, stops, seed=0):
             if process.returncode == 0:
                 break
             if "step 150/150" not in output and "is finished" not in output:  # or the signal came after the end
-                assert process.returncode == (-sent if sent == signal.SIGKILL else 128 + sent), output
-                assert sent == signal.SIGKILL or f"--resume {run}" in output, output
+                assert process.returncode == 128 + sent or sent == KILL, output
+                assert sent == KILL or f"--resume {run}" in output, output
                 made[sent.name] += 1
             process = start("--resume", run)
         assert differences(folder / "unbroken", run) == []

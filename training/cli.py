@@ -1,6 +1,7 @@
 """The LightningCLI: it plans a run, claims its folder, trains, and says how to go on."""
 
-import re
+import errno
+import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,20 +13,23 @@ import yaml
 from jsonargparse import Namespace
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.plugins.environments import SLURMEnvironment
 
 from callbacks import Board, Checkpoints, Progress, Samples, StepLimit, Stopped, stop_at_once
 from datamodules import CorpusDataModule
 from lightning_modules import GPTModule
 from minigpt import limits
-from minigpt.checkpoint import describe
-from minigpt.folder import RunFolder, write_whole
+from minigpt.checkpoint import KEY, describe
+from minigpt.files import write_whole
+from minigpt.folder import HEADER, RunFolder
+from minigpt.process import is_users_own
 from minigpt.terminal import Terminal
 from minigpt.text import Text
 from training import machine, summary
 from training.flags import Parser, add_flags
 from training.plan import Plan, make_plan
 from training.recipes import flatten
-from training.resuming import HEADER, as_flags, claim, naming_code
+from training.resuming import as_flags, claim, naming_code
 
 
 class Parts(NamedTuple):
@@ -49,7 +53,7 @@ class RunCLI(LightningCLI):
                 "usage": "%(prog)s [fit] [--language NAME|FILE | --text FILE|DIR | --resume RUN] [options]",
                 "description": "Train a small GPT, and watch in TensorBoard what each decoding setting writes. "
                 "The defaults shown are those for the corpus and preset on this command line.",
-                "dump_header": [HEADER],
+                "dump_header": [f"{HEADER} Start another like it with: minigpt-train --config config.yaml"],
             },
             save_config_callback=None,
             auto_configure_optimizers=False,
@@ -58,7 +62,11 @@ class RunCLI(LightningCLI):
 
     def add_default_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument(
-            "--seed_everything", type=int, default=0, metavar="N", help="The seed of weights, batches and samples."
+            "--seed_everything",
+            type=int,
+            default=0,
+            metavar="N",
+            help="Seeds weights, batches and samples. -1 is fresh.",
         )
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
@@ -80,6 +88,10 @@ class RunCLI(LightningCLI):
         parts.checkpoints.about = describe(shape, self.plan.corpus, parts.samples.prompt, self.settings)
 
         options = dict(self.parser.instantiate(Namespace(trainer=self.config.trainer)).trainer)
+        if options["accelerator"] == "auto":
+            work = sum(weight.numel() for weight in self.model.parameters()) * parts.data.batch_size * shape.context
+            options["accelerator"] = machine.default_accelerator(work, options["devices"])
+        options["default_root_dir"] = os.devnull  # under SLURM, Lightning resumes any hpc_ckpt that it finds there
         if (
             options["precision"] is None
             and isinstance(self.plan.corpus, Text)
@@ -98,6 +110,8 @@ class RunCLI(LightningCLI):
             self.trainer = self._instantiate_trainer(options | {"logger": False}, own)
         except (MisconfigurationException, RuntimeError, TypeError, ImportError) as error:
             raise _bad_trainer_flags(error) from None
+        if isinstance(cluster := getattr(self.trainer.strategy, "cluster_environment", None), SLURMEnvironment):
+            cluster.auto_requeue = False
 
     def train(self) -> None:
         origin, trainer = self.plan.origin, self.trainer
@@ -128,10 +142,17 @@ class RunCLI(LightningCLI):
             except ConnectionError:
                 raise OSError(f"Another process of this run has ended. To go on:\n{resume}") from None
             except OSError as error:
-                place = error.filename or folder.path
-                raise OSError(
-                    f"Could not write {place}: {error.strerror or error}. Make room, then:\n{resume}"
-                ) from None
+                if is_users_own(error):
+                    raise
+                if self.parts.checkpoints.moved():
+                    raise OSError(
+                        f"{folder.path} was moved or deleted while it trained. Go on with --resume and its new name."
+                    ) from None
+                place, full = error.filename or folder.path, error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+                cure = "Make room" if full else "Check its permissions, and close any program that has it open"
+                raise OSError(f"Could not write {place}: {error.strerror or error}. {cure}, then:\n{resume}") from None
+        for spare in self.parts.checkpoints.waiting:
+            Terminal().say(f"Another program has a checkpoint open, so its newest state is in {spare}.")
         summary.show_results(self.parts.samples, trainer.callback_metrics)
         summary.show_next_steps(folder.path, f"{resume} {self._doubled(trainer.current_epoch, trainer.global_step)}")
 
@@ -142,7 +163,7 @@ class RunCLI(LightningCLI):
         except MisconfigurationException as error:
             raise _bad_trainer_flags(error) from None
         except RuntimeError as error:
-            if re.search("Connection (closed|reset) by peer|Broken pipe", str(error)):  # how gloo reports a lost rank
+            if self.trainer.world_size > 1 and "gloo" in str(error):  # it has no class for a lost rank
                 raise ConnectionError from None
             raise
         finally:
@@ -155,10 +176,17 @@ class RunCLI(LightningCLI):
             return False
         epochs = origin.checkpoint["loops"]["fit_loop"]["epoch_progress"]["total"]["processed"]
         finished = 0 <= length.max_steps <= origin.step or 0 <= length.max_epochs <= epochs
+        changed = [key for key, value in flatten(self.settings).items() if value != origin.stored.get(key)]
+        reasons = [state.get("stopping_reason") for state in origin.checkpoint["callbacks"].values()]
+        early = origin.checkpoint[KEY].get("stopped_early", any(reasons)) and not finished and origin.in_place
+        if early and epochs >= (length.min_epochs or 0) and origin.step >= (length.min_steps or 0):
+            finished = not {"trainer.max_epochs", "trainer.max_steps", "trainer.callbacks"} & set(changed)
+            epochs_or_limit, steps_or_limit = max(epochs, length.max_epochs), max(origin.step, length.max_steps)
+        else:
+            epochs_or_limit, steps_or_limit = epochs, origin.step
         if finished and self.trainer.is_global_zero:
-            changed = [key for key, value in flatten(self.settings).items() if value != origin.stored.get(key)]
             unused = f" So --{', --'.join(changed)} changed nothing." if changed else ""
-            more = self._doubled(epochs, origin.step)
+            more = self._doubled(epochs_or_limit, steps_or_limit)
             Terminal().say(
                 f"This run is finished: {epochs} epochs, {origin.step} steps.{unused} To train it further, add {more}"
             )

@@ -1,18 +1,18 @@
 """The flags of the training command. Their defaults are in minigpt/presets."""
 
-import argparse
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NoReturn
+from typing import Any, Literal, NoReturn
 
+import yaml
 from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser
 
 from lightning_modules import GPTModule
-from minigpt import __version__, settings
+from minigpt import __version__, arguments, settings
 from minigpt.language import BUILT_IN
-from minigpt.yaml_limits import check_yaml, read_yaml
+from minigpt.yaml_limits import check_yaml, describe, read_yaml
 
 _EVERY_EPOCH = "every epoch is validated, sampled and saved. Set its length with --data.steps_per_epoch"
 UNSUPPORTED = {
@@ -111,7 +111,8 @@ def add_flags(parser: LightningArgumentParser) -> None:
         "--prompt",
         type=str,
         metavar="TEXT",
-        help="Where samples start. Without it: the language's own, or the start of a held-out line.",
+        help=f"Where samples start. {arguments.PROMPT_HELP} Without it: the language's own, or a held-out line's "
+        f"start. Or --prompt_file FILE: {arguments.PROMPT_FILE_HELP}",
     )
     add("--samples", type=int, default=8, metavar="N", help="Samples for each setting, every epoch.")
     add("--length", type=int, default=32, metavar="N", help="Characters in each sample.")
@@ -121,19 +122,27 @@ def add_flags(parser: LightningArgumentParser) -> None:
     parser.add_lightning_class_args(Trainer, "trainer")
 
 
-def checked(arguments: list[str]) -> list[str]:
-    """Holds YAML to the limits before jsonargparse expands it, and puts config files first so that flags beat them."""
-    first = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    first.add_argument("-c", "--config", action="append", nargs="?", const="", default=[])
-    first.add_argument("--samplers", nargs="?", const="")
-    found, others = first.parse_known_args(arguments)
-    for file in found.config:
-        if not Path(file).is_file():
-            raise ValueError(
-                f"There is no config file at {file!r}. Give --config a YAML file, such as a run's config.yaml."
-            )
-        read_yaml(Path(file))
+def read_config(file: Path) -> dict[str, Any]:
+    """By its bytes, since jsonargparse would read it in the system's code page."""
+    if not file.is_file():
+        raise ValueError(f"There is no config file at {file}. Give --config a YAML file, such as a run's config.yaml.")
+    try:
+        config = yaml.safe_load(read_yaml(file))
+    except yaml.YAMLError as error:
+        raise ValueError(f"{file}: {describe(error)}") from None
+    if not isinstance(config, dict):
+        raise ValueError(f"{file} is not a config. It needs lines of `key: value`, as --print_config shows.")
+    return config
+
+
+def split(words: list[str]) -> tuple[list[dict[str, Any]], str | None, list[str]]:
+    """The config files' contents, the prompt, and the words that are left for jsonargparse."""
+    first = arguments.Parser(prog="minigpt-train", add_help=False, allow_abbrev=False)
+    first.add_argument("-c", "--config", action="append", default=[])
+    first.add_argument("--samplers")
+    arguments.add_prompt_flags(first, "")
+    found, others = first.parse_known_args(words)
     if found.samplers is not None:
         check_yaml(found.samplers, "--samplers")
         others.append(f"--samplers={found.samplers}")
-    return [f"--config={file}" for file in found.config] + others
+    return [read_config(Path(file)) for file in found.config], arguments.given_prompt(found), others

@@ -7,7 +7,9 @@ import threading
 import warnings
 
 import torch
-from lightning.pytorch.accelerators import CUDAAccelerator, MPSAccelerator
+from lightning.pytorch.accelerators import CUDAAccelerator
+
+WORTH_A_GPU = 5e8  # parameters × tokens in a step. Below it, a step is mostly the time of launching kernels
 
 
 def prepare_process() -> None:
@@ -26,11 +28,16 @@ def prepare_process() -> None:
     )
 
 
+def default_accelerator(work: float, processes: object) -> str:
+    """The CPU, unless there is a CUDA device and enough for it to do. Lightning would take any GPU, Apple's too."""
+    return "cuda" if (work >= WORTH_A_GPU or processes != 1) and CUDAAccelerator.is_available() else "cpu"
+
+
 def has_fast_bfloat16(accelerator: object) -> bool:
     """Whether the device multiplies bfloat16 in hardware. Emulating it is far slower than float32."""
-    if accelerator in ("auto", "gpu", "cuda") and CUDAAccelerator.is_available():
+    if accelerator in ("gpu", "cuda") and CUDAAccelerator.is_available():
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    on_cpu = accelerator == "cpu" or (accelerator == "auto" and not MPSAccelerator.is_available())
+    on_cpu = accelerator == "cpu"
     features = torch.cpu.get_capabilities()
     return (
         on_cpu

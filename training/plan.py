@@ -1,5 +1,6 @@
 """From the command line to a plan. Each layer overrides the last: recipe, stored run, preset, config file and flags."""
 
+import math
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -8,12 +9,21 @@ from jsonargparse import Namespace
 from lightning.pytorch.cli import LightningArgumentParser
 
 from minigpt import limits
+from minigpt.arguments import chosen_seed
 from minigpt.checkpoint import KEY
 from minigpt.language import BUILT_IN, Language
 from minigpt.text import Text
-from training.flags import UNSUPPORTED, checked
+from training.flags import UNSUPPORTED, split
 from training.recipes import Flat, fitted_to, flatten, recipe, shipped
 from training.resuming import Origin, find_origin, refuse_changes, restorable
+
+LENGTH = ("trainer.max_epochs", "trainer.max_steps")
+DISPLACES = {
+    "text": ("language", "data.corpus_size"),
+    "language": ("text", "data.encoding"),
+    "resume": ("ckpt_path",),
+    "ckpt_path": ("resume",),
+}
 
 
 @dataclass(frozen=True)
@@ -31,12 +41,17 @@ class Plan:
 
 
 def make_plan(parser: LightningArgumentParser, arguments: list[str]) -> Plan:
-    arguments = checked(arguments)
+    files, prompt, arguments = split(arguments)
     stock = _flat(parser.get_defaults())
     # The first pass only learns what the user asked for. That decides the defaults of the second.
     asked = [a for a in arguments if a not in ("-h", "--help") and not a.startswith("--print_config")]
-    given = _flat(parser.parse_args(asked, defaults=False))
+    flags = _flat(parser.parse_args(asked, defaults=False)) | ({} if prompt is None else {"prompt": prompt})
+    given: Flat = {}
+    for layer in [*(_flat(parser.parse_object(file, defaults=False)) for file in files), flags]:
+        given = _over(given, layer)
     origin = find_origin(given)
+    if given.get("seed_everything") == -1:
+        given["seed_everything"] = origin.stored.get("seed_everything") if origin.stored else _fresh_seed(given)
     stored = restorable(origin.stored, given, stock)
 
     source = _source(given, stored)
@@ -46,19 +61,35 @@ def make_plan(parser: LightningArgumentParser, arguments: list[str]) -> Plan:
     corpus = _load_corpus(source, defaults | given, given, origin)
     if isinstance(corpus, Text) and not stored:
         defaults |= fitted_to(corpus, defaults, given)
-    # Whichever measure of length the user gives, the other gives way.
-    if given.get("trainer.max_steps", -1) != -1:
-        defaults["trainer.max_epochs"] = -1
-    elif "trainer.max_epochs" in given:
-        defaults["trainer.max_steps"] = -1
-
-    parser.set_defaults({key: value for key, value in (defaults | source).items() if value != stock[key]})
-    config = parser.parse_args(arguments)
-    config.update(Namespace(**source))
+    chosen = _over(defaults, given | {"preset": defaults["preset"]}) | given | source
+    parser.set_defaults({key: value for key, value in chosen.items() if value != stock.get(key)})
+    config = parser.parse_args([a for a in arguments if a not in asked])  # which may be --help or --print_config
     _check(_flat(config), stock)
     if origin.checkpoint:
         refuse_changes(origin.checkpoint, _flat(config))
     return Plan(config, corpus, origin)
+
+
+def _over(lower: Flat, upper: Flat) -> Flat:
+    """One layer on another. A setting also displaces those that say the same thing another way."""
+    lower = dict(lower)
+    if upper.get("trainer.max_steps", -1) != -1:
+        lower["trainer.max_epochs"] = -1
+    elif "trainer.max_epochs" in upper:
+        lower["trainer.max_steps"] = -1
+    for key, displaced in DISPLACES.items():
+        if upper.get(key) is not None:
+            lower = {name: value for name, value in lower.items() if name not in displaced}
+    if "preset" in lower and upper.get("preset", lower["preset"]) != lower["preset"]:
+        lower = {name: value for name, value in lower.items() if name.split(".")[0] not in ("model", "data")}
+        lower = {name: value for name, value in lower.items() if name not in (*LENGTH, "samples", "length")}
+    return lower | upper
+
+
+def _fresh_seed(given: Flat) -> int:
+    if given.get("trainer.devices", 1) != 1 or given.get("trainer.num_nodes", 1) != 1:
+        raise ValueError("Several processes would each pick another seed. Give --seed_everything a number.")
+    return chosen_seed(-1, "--seed_everything")
 
 
 def _flat(config: Namespace) -> Flat:
@@ -87,7 +118,8 @@ def _load_corpus(source: Flat, wanted: Flat, given: Flat, origin: Origin) -> Lan
     if source["text"]:
         if wanted["data.corpus_size"] is not None:
             raise ValueError("--data.corpus_size, and so --preset lesson, is for languages. Leave it out with --text.")
-        text = Text(source["text"], wanted["data.encoding"])
+        links = about["text"].get("links", False) if about and about["text"] else True
+        text = Text(source["text"], wanted["data.encoding"], links)
         if about and (about["text"] or {}).get("sha256") != text.sha256:
             raise ValueError(
                 f"The text {text.path} is not what this run trained on: it has changed, or is another. "
@@ -119,5 +151,9 @@ def _check(config: Flat, stock: Flat) -> None:
         limits.check_whole("--trainer.max_epochs", config["trainer.max_epochs"], least=1)
     for key in ("trainer.log_every_n_steps", "trainer.accumulate_grad_batches", "trainer.num_nodes"):
         limits.check_whole(f"--{key}", config[key], least=1)
+    for key in ("gradient_clip_val", "min_epochs", "min_steps", "limit_train_batches", "limit_val_batches"):
+        if not 0 <= (config[f"trainer.{key}"] or 0) < math.inf:
+            raise ValueError(f"--trainer.{key} must be a finite number, 0 or more, not {config[f'trainer.{key}']}.")
+    limits.check_whole("--trainer.num_sanity_val_steps", config["trainer.num_sanity_val_steps"] or 0, least=-1)
     if not 0 <= config["seed_everything"] < 2**32:
         raise ValueError(f"--seed_everything must be from 0 to {2**32 - 1}, not {config['seed_everything']}.")

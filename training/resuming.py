@@ -10,11 +10,12 @@ import yaml
 from minigpt import settings
 from minigpt.checkpoint import KEY, read_checkpoint, write_checkpoint
 from minigpt.display import show_argument
-from minigpt.folder import RunFolder, write_whole
-from minigpt.yaml_limits import describe, read_yaml
+from minigpt.events import own_files
+from minigpt.files import write_whole
+from minigpt.folder import RunFolder
+from training.flags import read_config
 from training.recipes import Flat, flatten
 
-HEADER = "MiniGPT Lab run. Repeat it with: minigpt-train --config config.yaml"
 FIXED = (
     *(f"model.{name}" for name in ("block", "layers", "heads", "width", "context", "expansion", "optimizer")),
     *("seed_everything", "data.corpus_size", "data.steps_per_epoch", "trainer.accumulate_grad_batches"),
@@ -62,7 +63,7 @@ def find_origin(given: Flat) -> Origin:
         return _in_place(RunFolder(resume))
     if file := file or resume:
         checkpoint, home = read_checkpoint(file), RunFolder(Path(file).parent.parent)
-        newest = home.newest_checkpoint()
+        newest = home.newest_checkpoint() if home.wrote(checkpoint[KEY].get("logs", {})) else None
         if newest and newest.samefile(file) and (not folder or folder.path.resolve() == home.path.resolve()):
             return _in_place(home)
         return Origin(folder, False, Path(file), checkpoint, flatten(checkpoint[KEY]["config"]))
@@ -72,21 +73,19 @@ def find_origin(given: Flat) -> Origin:
 def _in_place(folder: RunFolder) -> Origin:
     newest = folder.newest_checkpoint()
     checkpoint = read_checkpoint(newest) if newest else None
-    if folder.config.exists():
-        try:
-            data = read_yaml(folder.config)
-            stored = yaml.safe_load(data)
-        except yaml.YAMLError as error:
-            raise ValueError(f"{folder.config}: {describe(error)}") from None
-        if isinstance(stored, dict) and (checkpoint or HEADER.encode() in data):
-            if not checkpoint and folder.samples.exists() and b'{"epoch": 2,' in folder.samples.read_bytes():
-                raise FileNotFoundError(
-                    f"The checkpoints of {folder.path} are gone. Put them back, or repeat the run with --config."
-                )
-            return Origin(folder, True, newest, checkpoint, flatten(stored), data)
-    if not checkpoint:
+    logs = checkpoint[KEY].get("logs", {}) if checkpoint else {}
+    alone = checkpoint and not folder.config.exists() and not folder.samples.exists()
+    if not (alone or folder.has_our_config() or folder.wrote(logs)):
         raise ValueError(f"{folder.path} holds files that are not a MiniGPT Lab run. Choose another folder.")
-    return Origin(folder, True, newest, checkpoint, flatten(checkpoint[KEY]["config"]))
+    if not checkpoint and not folder.unsaved.exists() and folder.has_logged_training():
+        raise FileNotFoundError(
+            f"The checkpoints of {folder.path} are gone. Put them back, or repeat the run with --config."
+        )
+    if checkpoint and own_files(folder.path) and not folder.wrote(logs):
+        raise ValueError(f"{newest} is from another run than the logs beside it. Branch off with --ckpt_path.")
+    if checkpoint and not folder.config.exists():
+        return Origin(folder, True, newest, checkpoint, flatten(checkpoint[KEY]["config"]))
+    return Origin(folder, True, newest, checkpoint, flatten(read_config(folder.config)), folder.config.read_bytes())
 
 
 def claim(folder: RunFolder, origin: Origin, config_text: str) -> None:
@@ -95,13 +94,16 @@ def claim(folder: RunFolder, origin: Origin, config_text: str) -> None:
         newest = folder.newest_checkpoint()
         if (read_checkpoint(newest)["global_step"] if newest else 0) != origin.step:
             raise OSError(f"Another process has just trained in {folder.path}. Give the command again.")
-        folder.rewind(origin.checkpoint[KEY]["logs"] if origin.checkpoint else {})
+        folder.rewind(origin.checkpoint[KEY].get("logs", {}) if origin.checkpoint else {})
     elif folder.holds_run():
         cure = f"Go on with --resume {show_argument(folder.path)}, or choose another --run_dir."
         raise FileExistsError(f"{folder.path} already holds a run. {cure}")
     elif origin.checkpoint:  # a branch can be resumed at once, and has no logs yet
         write_checkpoint(origin.checkpoint | {KEY: origin.checkpoint[KEY] | {"logs": {}}}, folder.last)
-    write_whole(folder.config, config_text.encode())
+    if not origin.checkpoint:
+        folder.unsaved.touch()
+    if config_text.encode() != origin.config_text:
+        write_whole(folder.config, config_text.encode())
 
 
 def naming_code(config: Flat) -> Flat:

@@ -12,11 +12,12 @@ from rich.text import Text
 
 from callbacks import Samples
 from lightning_modules import GPTModule
-from minigpt.display import show_argument, show_line, show_token
+from minigpt.display import show_argument, show_line, show_token, show_typed
 from minigpt.terminal import Terminal
 from training.plan import Plan
 
 SHOWN_TOKENS, SHOWN_CHARACTERS = 8, 56
+EVERY_EPOCH = show_argument("text=1000,images=1000")
 
 
 def show_start(folder: Path, plan: Plan, module: GPTModule, trainer: Trainer) -> None:
@@ -43,7 +44,7 @@ def show_results(samples: Samples, metrics: Mapping[str, Any]) -> None:
     terminal.say()
     terminal.table(
         [
-            f'after "{show_line(samples.prompt[-20:])}"',
+            f'after "{show_typed(samples.prompt[-20:])}"',
             *(show_token(samples.corpus.tokenizer.tokens[i]) for i in shown),
         ],
         ([name, *(f"{probs[i]:.3f}" for i in shown)] for name, probs in rows.items()),
@@ -61,7 +62,7 @@ def show_results(samples: Samples, metrics: Mapping[str, Any]) -> None:
 
 def show_next_steps(folder: Path, resume: str) -> None:
     terminal, run = Terminal(), show_argument(folder)
-    terminal.say(f"\nWatch:   {_program('tensorboard')} --logdir {run} --samples_per_plugin text=1000,images=1000")
+    terminal.say(f"\nWatch:   {_program('tensorboard')} --logdir {run} --samples_per_plugin {EVERY_EPOCH}")
     terminal.say(f"Sample:  {_program('minigpt')} sample {run} --temperature 0.8")
     terminal.say(f"Resume:  {resume}")
 
@@ -75,4 +76,6 @@ def _program(name: str) -> str:
     scripts = Path(sys.executable).parent
     if str(scripts) in os.get_exec_path() or not any(scripts.glob(f"{name}*")):
         return name
-    return show_argument((scripts.relative_to(Path.cwd()) if scripts.is_relative_to(Path.cwd()) else scripts) / name)
+    path = show_argument((scripts.relative_to(Path.cwd()) if scripts.is_relative_to(Path.cwd()) else scripts) / name)
+    in_powershell = os.name == "nt" and "MSYSTEM" not in os.environ
+    return f"& {path}" if in_powershell and path[0] in "'\"" else path  # or PowerShell would print it

@@ -1,13 +1,11 @@
 """The `minigpt` command. Each subcommand is a module with `add_arguments` and `run`."""
 
-import argparse
-import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
 
 from minigpt import __version__
+from minigpt.arguments import Parser
 from minigpt.process import command, quick_imports
 
 COMMANDS = {
@@ -17,11 +15,6 @@ COMMANDS = {
     "export": "Write a run as a folder that transformers loads.",
     "languages": "List the built-in languages.",
 }
-
-
-class Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise ValueError(f"{message}. See {self.prog} --help.")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -35,8 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             if name in arguments[:1]:  # only the chosen command pays for its imports
                 with quick_imports():
                     module = import_module(f"minigpt.commands.{name}")
-                subparser._negative_number_matcher = re.compile(r"-(\.?\d|inf$)")  # -inf and -1e3 are values too
-                subparser.set_defaults(command=module.run)
                 module.add_arguments(subparser)
-        flags = parser.parse_args(arguments or ["--help"])
-        flags.command(flags)
+                module.run(subparser.parse_args(arguments[1:]))
+                return
+        parser.parse_args(arguments or ["--help"])

@@ -11,9 +11,11 @@ from rich.text import Text
 from torch import Tensor
 
 from minigpt import limits, stages
+from minigpt.arguments import add_prompt_flags, chosen_seed, given_prompt
 from minigpt.commands.flags import RUN_HELP, add_json_flag, add_sampler_flags, given_settings, print_json
-from minigpt.display import show_line, show_token
+from minigpt.display import read_typed, show_line, show_token, show_typed
 from minigpt.explanation import count_draws, trace
+from minigpt.files import refuse_overwriting
 from minigpt.process import quick_imports
 from minigpt.run import load
 from minigpt.sampler import Sampler
@@ -37,11 +39,17 @@ class Question:
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("run", nargs="?", metavar="RUN", help=RUN_HELP)
-    add("--prompt", metavar="TEXT", help="Explain the token after this text. (default: the run's own)")
+    add_prompt_flags(parser, "Explain the token after this text.")
     add("--logits", type=float, nargs="+", metavar="X", help="Explain these logits, with no run. (default: none)")
-    add("--tokens", nargs="+", metavar="TEXT", help="A name for each of --logits. (default: 0, 1, 2, ...)")
+    add(
+        "--tokens",
+        type=read_typed,
+        nargs="+",
+        metavar="TEXT",
+        help="A name for each of --logits. (default: 0, 1, 2, ...)",
+    )
     add("--draws", type=int, default=0, metavar="N", help="Draw this many tokens, and count them. (default: 0)")
-    add("--seed", type=int, default=0, metavar="N", help="The seed of the draws. (default: %(default)s)")
+    add("--seed", type=int, default=0, metavar="N", help="The seed of the draws. -1 is fresh. (default: %(default)s)")
     add("--rows", type=int, default=12, metavar="N", help="Show this many of the likeliest. (default: %(default)s)")
     add("--plot", type=Path, metavar="FILE", help="Draw the bars to a .png, .pdf or .svg file. (default: none)")
     add_json_flag(parser)
@@ -52,6 +60,9 @@ def run(flags: Namespace) -> None:
     if (flags.run is None) == (flags.logits is None):
         raise ValueError("Give either a run or --logits, as in: minigpt explain --logits 3 2 1 --top_p 0.9")
     limits.check_whole("rows", flags.rows, least=1)
+    flags.prompt, flags.seed = given_prompt(flags), chosen_seed(flags.seed)
+    if flags.plot:
+        refuse_overwriting(flags.plot, [Path(name) for name in (flags.run, flags.prompt_file) if name])
     question = _from_logits(flags) if flags.run is None else _from_run(flags)
     probs = {sampler.label: sampler.probs(question.logits) for sampler in question.samplers}
     counts = {label: count_draws(p, flags.draws, flags.seed) for label, p in probs.items()}
@@ -81,14 +92,14 @@ def _from_run(flags: Namespace) -> Question:
     trained, settings = load(flags.run), given_settings(flags)
     prompt = trained.prompt if flags.prompt is None else flags.prompt
     logits = trained.logits(prompt)
-    visible = trained.tokenizer.decode(trained.tokenizer.encode(prompt)[-trained.model.context :])
+    visible = trained.tokenizer.decode(trained.encode(prompt)[-trained.model.context :])
     truth, note = None, ""
     if trained.language:
         try:
             truth = torch.tensor(list(trained.language.next_token_probs(visible).values()))
         except ValueError as error:
             note = f"{error} So there is no truth to compare with."
-    title = f'The next token after "{"…" * (len(visible) > 40)}{visible[-40:]}"'
+    title = f'The next token after "{"…" * (len(visible) > 40)}{show_typed(visible[-40:])}"'
     samplers = samplers_from(settings) if settings else trained.samplers
     return Question(title, trained.tokenizer.tokens, logits, samplers, truth, note)
 

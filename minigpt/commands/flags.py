@@ -25,11 +25,13 @@ def add_sampler_flags(parser: ArgumentParser, several: bool) -> None:
             f"--{name}",
             type=int if default is None else type(default),
             nargs="+" if several else None,
+            action="extend" if several else "store",
             metavar="NAME" if name == "order" else "X",
             help=f"{docstrings[name]} (default: {'all' if default is None else default})",
         )
     group.add_argument(
         "--samplers",
+        action="append",
         metavar="YAML",
         help="Whole settings, as in '[{top_k: 2}, {my_file.my_stage: 0.2}]'. (default: none)",
     )
@@ -39,10 +41,11 @@ def given_settings(flags: Namespace) -> list[Any]:
     """The settings that the flags ask for, which may be none."""
     setting = {name: getattr(flags, name) for name in settings.FIELDS if getattr(flags, name) is not None}
     listed = []
-    if flags.samplers is not None:
-        check_yaml(flags.samplers, "--samplers")
-        listed = _numbers(yaml.load(flags.samplers, yaml.BaseLoader))
-        settings.samplers_from(listed)
+    for text in flags.samplers or ():
+        check_yaml(text, "--samplers")
+        some = _numbers(yaml.load(text, yaml.BaseLoader))
+        settings.samplers_from(some)
+        listed += some
     return [*listed, setting] if setting else listed
 
 
@@ -53,7 +56,7 @@ def _numbers(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _numbers(item) for key, item in value.items()}
     try:
-        return int(value) if value.isdigit() else float(value)
+        return int(value) if value.removeprefix("-").isdigit() else float(value)
     except (ValueError, AttributeError):
         return value or None
 

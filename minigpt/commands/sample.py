@@ -3,8 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 
+from minigpt.arguments import add_prompt_flags, chosen_seed, given_prompt
 from minigpt.commands.flags import RUN_HELP, add_json_flag, add_sampler_flags, given_settings, print_json
-from minigpt.display import show_text
+from minigpt.display import read_typed, show_text
 from minigpt.run import load
 from minigpt.settings import samplers_from
 
@@ -12,11 +13,17 @@ from minigpt.settings import samplers_from
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("run", metavar="RUN", help=RUN_HELP)
-    add("--prompt", metavar="TEXT", help="The text to continue. (default: the run's own)")
+    add_prompt_flags(parser, "The text to continue.")
     add("--length", type=int, default=200, metavar="N", help="Characters to write. (default: %(default)s)")
     add("--samples", type=int, default=1, metavar="N", help="Samples to write. (default: %(default)s)")
-    add("--seed", type=int, default=0, metavar="N", help="The same seed writes the same text. (default: %(default)s)")
-    add("--stop", metavar="TEXT", help="End a sample just before this text. (default: none)")
+    add("--seed", type=int, default=0, metavar="N", help="The same seed writes the same. -1 is fresh. (default: 0)")
+    add(
+        "--stop",
+        type=read_typed,
+        action="append",
+        metavar="TEXT",
+        help="End a sample just before this text. Repeat the flag for several. (default: none)",
+    )
     add("--stride", type=int, metavar="N", help="Tokens dropped when the context is full. (default: context / 8)")
     add("--device", default="cpu", help="Where the model runs, such as cuda or mps. (default: %(default)s)")
     add_json_flag(parser)
@@ -28,10 +35,11 @@ def run(flags: Namespace) -> None:
     if others:
         raise ValueError("minigpt sample writes with one setting. Give either sampler flags or one in --samplers.")
     trained = load(flags.run, flags.device)
-    prompt = trained.prompt if flags.prompt is None else flags.prompt
-    request = (prompt, flags.length, flags.samples, sampler, flags.seed, flags.stop, flags.stride)
+    prompt, seed = given_prompt(flags), chosen_seed(flags.seed)
+    prompt = trained.prompt if prompt is None else prompt
+    request = (prompt, flags.length, flags.samples, sampler, seed, flags.stop, flags.stride)
     if flags.json:
-        print_json({"prompt": prompt, "sampler": sampler.label, "samples": trained.generate(*request)})
+        print_json({"prompt": prompt, "sampler": sampler.label, "seed": seed, "samples": trained.generate(*request)})
         return
 
     # The first sample appears as it is written. The others are written alongside it, and follow.

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import math
 import statistics
 from argparse import ArgumentParser, Namespace
@@ -11,7 +12,7 @@ from typing import Any
 
 from minigpt.commands.flags import RUN_HELP, add_json_flag, add_sampler_flags, given_settings, print_json
 from minigpt.display import show_line
-from minigpt.folder import write_whole
+from minigpt.files import refuse_overwriting, write_output
 from minigpt.process import quick_imports
 from minigpt.run import load
 from minigpt.settings import samplers_from, sweep
@@ -38,6 +39,11 @@ def run(flags: Namespace) -> None:
     first = runs[0]
     if other := next((run for run in runs if not run.same_corpus(first)), None):
         raise ValueError(f"{first.path} and {other.path} trained on different corpora. Score them one at a time.")
+    for a, b in itertools.combinations(runs, 2):
+        if a.same_run(b):
+            raise ValueError(f"{a.path} and {b.path} are of one run, so they are not two seeds. Give each run once.")
+    for output in filter(None, (flags.plot, flags.csv)):
+        refuse_overwriting(output, (file for run in runs for file in run.files()))
     if flags.plot and not first.language:
         raise ValueError("--plot needs the truth, and a text has none. Leave it out, or score a run on a language.")
     settings = (sweep(len(first.tokenizer)) if flags.sweep else []) + given_settings(flags)
@@ -57,7 +63,7 @@ def run(flags: Namespace) -> None:
         writer = csv.DictWriter(table := io.StringIO(), list(result["samplers"][0]))
         writer.writeheader()
         writer.writerows(result["samplers"])
-        write_whole(flags.csv, table.getvalue().encode())
+        write_output(flags.csv, table.getvalue().encode())
     if flags.json:
         print_json(result)
     else:

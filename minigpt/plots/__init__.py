@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from minigpt.folder import write_whole
+from minigpt.files import write_output
 
 FORMATS = ("png", "pdf", "svg")
 
@@ -16,4 +16,4 @@ def save(figure: Figure, path: Path) -> None:
         raise ValueError(f"Cannot draw to {path}. End its name in .png, .pdf or .svg.")
     data = io.BytesIO()
     figure.savefig(data, format=kind, dpi=200)
-    write_whole(path, data.getbuffer())
+    write_output(path, data.getbuffer())

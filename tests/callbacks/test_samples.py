@@ -8,6 +8,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugin_util import markdown_to_safe_html
 from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
+from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 import minigpt
 from callbacks.board import as_markdown
@@ -46,6 +47,14 @@ def test_the_dashboard_puts_every_setting_on_one_chart(abc_run):
     }
     assert charts["loss"] == ["val/loss", "val/floor"]
     assert charts["tv"] == [f"tv/{label}" for label in LABELS]
+
+
+def test_hparams_shows_the_settings_of_the_last_resume():
+    train(*SHORT, "--run_dir", "run")
+    train("--resume", "run", "--trainer.max_epochs", 4, "--model.lr", 0.005)
+    content = EventAccumulator("run").Reload().PluginTagToContent("hparams")["_hparams_/session_start_info"]
+    settings = parse_session_start_info_plugin_data(content).hparams
+    assert (settings["lr"].number_value, settings["max_epochs"].number_value) == (0.005, 4)
 
 
 def test_greedy_never_writes_d_and_heat_does(abc_run):
@@ -93,3 +102,5 @@ def test_an_open_tensorboard_forgets_what_a_resume_repeats():
     Path("run/checkpoints/last.ckpt").write_bytes(early)  # as if the later saves had never happened
     train("--resume", "run")
     assert [point.step for point in board.Reload().Scalars("val/loss")] == [0, 10, 20, 30, 40, 50]
+    train("--resume", "run", "--trainer.max_epochs", 6)
+    assert board.Reload().Scalars("val/loss")[-1].step == 60

@@ -28,3 +28,11 @@ def test_the_rate_rises_holds_and_falls():
     module = GPTModule(4, lr=2, warmup=3, hold=0.5, decay=2)
     module.total_steps = 100
     assert [module.rate(step) for step in (0, 3, 50, 75, 100)] == pytest.approx([0.5, 2, 2, 0.5, 0])
+
+
+def test_a_frozen_layer_stays_as_it_is():
+    frozen, free = torch.nn.Parameter(torch.ones(4, 4), requires_grad=False), torch.nn.Parameter(torch.ones(4, 4))
+    free.grad = torch.eye(4)
+    MuonAdamW([{"params": [frozen, free], "muon": 1, "weight_decay": 0.1}], torch.float32).step()
+    assert frozen.eq(1).all()
+    assert free.ne(1).all()

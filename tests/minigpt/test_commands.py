@@ -1,8 +1,11 @@
 import csv
+import functools
+import io
 import os
+import shlex
 import subprocess
 import sys
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pytest
@@ -11,6 +14,7 @@ from rich.cells import cell_len
 
 import minigpt
 from minigpt import commands
+from minigpt.display import for_windows
 from minigpt.plots import bars, lettering
 from tests.conftest import SHORT, files_in, train
 
@@ -107,17 +111,22 @@ def test_output_survives_a_cp1252_pipe_and_a_reader_that_leaves(text_run):
         ("sample .", "holds no checkpoint"),
         ("sample ABC/config.yaml", "damaged"),
         ("sample ABC --prompt ABX", "'X' is not in the vocabulary. Use only these: A B C D"),
-        ("sample ABC --prompt=", "prompt is empty"),
+        ("sample ABC --prompt A --prompt_file p.txt", "not allowed with"),
+        ("score ABC ABC", "not two seeds"),
+        ("score ABC ABC/checkpoints/last.ckpt", "not two seeds"),
+        ("score ABC --csv ABC/checkpoints/best.ckpt", "belongs to a run"),
+        ("score ABC --csv ABC/samples.jsonl", "belongs to a run"),
+        ("score TEXT --csv TEXT/../words.txt", "read by this command"),
         ("sample ABC --stop=", "stop text is empty"),
         ("sample ABC --temperature -1", "temperature must be"),
         ("sample ABC --temperature 0,5", "invalid float value"),
         ("sample ABC --top_p 90", "from 0 to 1"),
-        ("sample ABC --top_k 0", "top_k must be"),
+        ("sample ABC --top_k -2", "top_k must be"),
         ("sample ABC --length -1", "length must be"),
         ("sample ABC --length 999999999999", "past the limit"),
         ("sample ABC --samples 999999999", "past the limit"),
         ("sample ABC --samples 99999 --length 99999", "past the limit"),
-        ("sample ABC --seed -1", "seed must be"),
+        ("sample ABC --seed -2", "seed must be"),
         ("sample ABC --stride 9", "at most the model's context"),
         ("sample ABC --device tpu", "not available"),
         ("sample ABC --samplers [{top_k:2}]", "space after each colon"),
@@ -140,3 +149,68 @@ def test_a_mistake_gets_a_short_message_and_harms_nothing(abc_run, text_run, ref
     assert message in refusal(commands.main, *words)
     assert files_in(abc_run) == before
     assert not os.listdir()
+
+
+def test_escapes_and_several_stops_are_read(text_run, minigpt_command):
+    flags = ["--prompt", r"river.\n", "--stop", r"\n", "--stop", "a", "--samples", 9, "--json"]
+    result = minigpt_command("sample", text_run, *flags)
+    assert result["prompt"] == "river.\n"
+    assert result["samples"] == minigpt.load(text_run).generate("river.\n", samples=9, stop=["\n", "a"])
+
+
+def test_a_prompt_file_is_literal(text_run, minigpt_command, refusal, monkeypatch):
+    Path("prompt.txt").write_bytes("ağaç\n".encode("utf-16"))
+    assert minigpt_command("sample", text_run, "--prompt-file", "prompt.txt", "--json")["prompt"] == "ağaç\n"
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(rb"a\n")))
+    assert r"'\\' is not in the vocabulary" in refusal(commands.main, "sample", text_run, "--prompt_file", "-")
+
+
+def test_values_may_start_with_a_dash_or_hold_a_backslash(minigpt_command):
+    tokens = ["-ing", "a", "--", "-hood", r"\\n", r"C:\dir\t"]
+    result = minigpt_command("explain", "--tokens", *tokens, "--logits", *range(6), "--top-p", 0.9, "--json")
+    assert result["tokens"] == ["-ing", "a", "--", "-hood", r"\n", "C:\\dir\t"]
+    assert result["samplers"][0]["label"] == "top_p=0.9"
+
+
+def test_top_k_is_off_at_0_and_minus_1(minigpt_command):
+    result = minigpt_command("explain", "--logits", 1, 2, "--top_k", 0, -1, "--samplers", "[{top-k: -1}]", "--json")
+    assert [row["label"] for row in result["samplers"]] == ["T=1"]
+
+
+def test_a_fresh_seed_is_named(abc_run, minigpt_command):
+    results = [minigpt_command("sample", abc_run, "--seed", -1, "--json") for _ in range(3)]
+    assert len({result["seed"] for result in results}) > 1
+    assert minigpt_command("sample", abc_run, "--seed", results[0]["seed"], "--json") == results[0]
+
+
+@pytest.mark.parametrize(
+    "source", ["def f(logits, x): raise ValueError('cannot allocate')", "raise ValueError('cannot allocate')"]
+)
+def test_an_error_in_a_users_stage_keeps_its_traceback(source, minigpt_command, monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.delitem(sys.modules, "faulty", raising=False)
+    Path("faulty.py").write_text(source)
+    with pytest.raises(ValueError, match="cannot allocate") as error:
+        minigpt_command("explain", "--logits", 1, 2, "--samplers", "[{faulty.f: 1}]")
+    assert Path(error.traceback[-1].path).name == "faulty.py"
+
+
+def test_only_a_lack_of_memory_is_called_that(refusal, monkeypatch):
+    assert "no checkpoint at allocate" in refusal(commands.main, "sample", "allocate")
+    monkeypatch.setattr("minigpt.commands.sample.load", functools.partial(lambda n, *_: torch.empty(n), 2**60))
+    monkeypatch.setattr("minigpt.process.is_users_own", lambda error: False)
+    assert "Out of memory" in refusal(commands.main, "sample", "run")
+
+
+@pytest.mark.parametrize(
+    ("argument", "typed"),
+    [
+        (PureWindowsPath(r"runs\kitap-ğ"), "runs/kitap-ğ"),
+        (PureWindowsPath(r"C:\My runs\it's"), '"C:/My runs/it\'s"'),
+        ("text=1,images=1", '"text=1,images=1"'),
+        ("$HOME", "'$HOME'"),
+    ],
+)
+def test_a_printed_argument_pastes_into_powershell_and_git_bash(argument, typed):
+    assert for_windows(argument) == typed
+    assert shlex.split(typed) == [str(argument).replace("\\", "/")]

@@ -186,3 +186,7 @@ def test_a_mistake_names_the_file_and_the_place(content, message):
 def test_a_file_in_a_legacy_encoding_is_refused():
     with pytest.raises(ValueError, match="Save it as UTF-8"):
         written("phrases: {çiğ: 1}", "cp1254")
+
+
+def test_a_phrase_may_be_longer_than_a_yaml_key():
+    assert written(f'phrases:\n  "{"ab" * 600}": 1\n  c: 2').rules[0].emit == "ab" * 600

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
+from torch.nn.utils import prune
 
 import minigpt
 from minigpt.export import export
@@ -98,3 +100,56 @@ def test_a_checkpoint_that_cannot_be_used_gets_a_clear_message(abc_run, change, 
     with pytest.raises(ValueError, match=message):
         minigpt.load("changed.ckpt")
     assert not Path("sprung").exists()
+
+
+def test_zeros_inside_a_checkpoint_are_noticed(abc_run):
+    data = bytearray((abc_run / "checkpoints/last.ckpt").read_bytes())
+    start = data.index(minigpt.load(abc_run / "checkpoints/last.ckpt").model.blocks[0].up.weight.detach().numpy().data)
+    data[start : start + 4096] = bytes(4096)
+    Path("zeroed.ckpt").write_bytes(data)
+    with pytest.raises(ValueError, match="damaged"):
+        minigpt.load("zeroed.ckpt")
+
+
+@pytest.mark.parametrize(
+    "ablate",
+    [
+        lambda block: block.up.register_forward_hook(lambda module, given, output: output * 0),
+        lambda block: block.mix.register_forward_pre_hook(lambda module, given: -given[0]),
+        lambda block: prune.l1_unstructured(block.up, "weight", 0.7),
+        lambda block: setattr(block, "mix", torch.nn.Identity()),
+        lambda block: setattr(block, "forward", lambda h, turns, cache: h),
+        lambda block: block.attention.qkv.weight.data.view(3, 2, -1)[:, 0].zero_(),
+    ],
+    ids=["hook", "pre-hook", "pruning", "another layer", "another forward", "a zeroed head"],
+)
+@torch.no_grad()
+def test_generation_follows_an_ablated_model(text_run, ablate):
+    run = minigpt.load(text_run)
+    ids, before = run.tokenizer.encode("the old"), run.logits("the old")
+    ablate(run.model.blocks[0])
+    assert not torch.allclose(run.logits("the old"), before, atol=1e-3)
+    for _ in range(8):
+        ids.append(int(run.model(torch.tensor([ids]))[0, -1].argmax()))
+    torch.testing.assert_close(run.logits("the old"), run.model(torch.tensor([ids[:7]]))[0, -1])
+    assert run.generate("the old", 8, sampler=minigpt.Sampler(temperature=0)) == [run.tokenizer.decode(ids[7:])]
+
+
+def test_a_text_can_be_scored_with_no_sampler(text_run):
+    run = minigpt.load(text_run)
+    assert run.score([]) == run.score() | {"samplers": []}
+
+
+def test_the_first_of_several_stops_ends_a_sample(abc_run):
+    run = minigpt.load(abc_run)
+    whole = run.generate("AB", length=20, samples=30)
+    expected = [re.split("DABD|CABCABC|BD", text)[0] for text in whole]
+    assert run.generate("AB", length=20, samples=30, stop=["CABCABC", "BD", "DABD"]) == expected
+
+
+def test_an_empty_prompt_writes_from_a_beginning(abc_run, text_run):
+    assert {text[:2] for text in minigpt.load(abc_run).generate("", length=9, samples=20)} == {"AB"}
+    assert minigpt.load(text_run).generate("", 9) == minigpt.load(text_run).generate("\n", 9)
+    even, rrxor = minigpt.Language.load("even"), minigpt.Language.load("rrxor")
+    assert even.next_token_probs(even.lead_in) == {"0": 0.5, "1": 0.5}
+    assert rrxor.next_token_probs(rrxor.lead_in + "01") == {"0": 0, "1": 1}

@@ -164,7 +164,7 @@ def test_the_logits_and_the_global_random_state_are_left_alone(setting, size):
 @pytest.mark.parametrize(
     "setting",
     [{"temperature": t} for t in (-1, math.nan, INF, "hot")]
-    + [{"top_k": k} for k in (0, 1.5, True)]
+    + [{"top_k": k} for k in (-2, 1.5, True)]
     + [{"top_p": 1.5}, {"min_p": -0.1}, {"eta_cutoff": math.nan}, {"order": "mine"}, {"custom": {"f": 1}}],
 )
 def test_a_bad_value_is_refused_by_name(setting):

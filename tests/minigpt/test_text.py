@@ -8,7 +8,7 @@ import pytest
 from minigpt import limits
 from minigpt.baseline import trigram_loss
 from minigpt.text import Text
-from tests.conftest import made_up_text
+from tests.conftest import made_up_text, needs_links
 
 CLEAN = made_up_text(2000)
 
@@ -52,6 +52,17 @@ def test_a_folder_is_its_text_files_in_order():
         Path("books", name).write_text(content)
     text = Text("books")
     assert text.tokenizer.decode(text.tokens) == "first part\nsecond part"
+
+
+@needs_links
+def test_a_linked_folder_is_read_once():
+    for name in ("books", "shelf"):
+        Path(name).mkdir()
+        Path(name, "a.txt").write_text(f"the text in {name}")
+    for link, target in {"books/more": "shelf", "books/twice": "shelf", "shelf/loop": "books"}.items():
+        Path(link).symlink_to(Path(target).absolute())
+    text = Text("books")
+    assert text.tokenizer.decode(text.tokens) == "the text in books\nthe text in shelf"
 
 
 def test_tokens_take_at_most_two_bytes():

@@ -1,9 +1,12 @@
 import os
 import re
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
 
 import minigpt
@@ -11,6 +14,7 @@ import train as train_command
 from tests.conftest import SHORT, SMALL_MODEL, files_in, train
 from tests.runs import differences, events
 from tests.soak import TRAIN
+from training import machine
 
 
 def test_the_command_is_quiet_and_says_what_to_do_next():
@@ -101,7 +105,10 @@ def test_every_flag_has_help(capsys):
         (["--data.batch_size", "60000", "--model.context", "512"], "past the limit"),
         (["--data.corpus_size", "3"], "corpus_size must be"),
         (["--data.encoding", "cp1254"], "is for --text"),
-        (["--seed_everything", "-1"], "must be from 0"),
+        (["--seed_everything", "-2"], "must be from 0"),
+        (["--seed_everything", "-1", "--trainer.devices", "2"], "each pick another seed"),
+        (["--trainer.gradient_clip_val", "-1"], "gradient_clip_val must be"),
+        (["--trainer.min_epochs", "-1"], "min_epochs must be"),
         (["--samplers", "[{temperature: -1}]"], "temperature must be"),
         (["--samplers", "[{temprature: 1}]"], "Unknown sampler setting 'temprature'"),
         (["--samplers", "[{temperature: 1"], "not valid YAML"),
@@ -140,3 +147,89 @@ def test_a_folder_that_holds_a_run_is_not_overwritten(abc_run, refusal):
     before = files_in(abc_run)
     assert "--resume" in refusal(train_command.main, "--run_dir", abc_run, *SMALL_MODEL)
     assert files_in(abc_run) == before
+
+
+@pytest.fixture
+def printed_config(capsys):
+    def run(*flags):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            train(*flags, "--print_config")
+        output = capsys.readouterr()
+        assert stop.value.code == 0, output.err
+        return yaml.safe_load(output.out)
+
+    return run
+
+
+def test_a_flag_displaces_what_the_config_says_another_way(abc_run, text_run, text_file, printed_config):
+    trainer = printed_config("--config", abc_run / "config.yaml", "--trainer.max-steps", 1200)["trainer"]
+    assert (trainer["max_steps"], trainer["max_epochs"]) == (1200, -1)
+    Path("steps.yaml").write_text("trainer: {max_steps: 5}\ndata: {corpus_size: 99}")
+    trainer = printed_config("--config", "steps.yaml", "--trainer.max_epochs", 2)["trainer"]
+    assert (trainer["max_steps"], trainer["max_epochs"]) == (-1, 2)
+    assert printed_config("--config", abc_run / "config.yaml", "--text", text_file)["language"] is None
+    assert printed_config("--config", "steps.yaml", "--text", text_file)["data"]["corpus_size"] is None
+    assert printed_config("--config", text_run / "config.yaml", "--language", "even")["text"] is None
+    assert printed_config("--config", abc_run / "config.yaml", "--preset", "lesson")["data"]["batch_size"] == 16
+    assert printed_config("--config", "steps.yaml", "--preset", "lesson")["data"]["corpus_size"] == 99
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_config_is_read_as_it_was_saved(encoding, text_file, printed_config):
+    Path("kitap-ğ.txt").write_bytes(text_file.read_bytes())
+    Path("mine.yaml").write_bytes("text: kitap-ğ.txt\r\nprompt: 'ağaç\\n'\r\nmodel: {lr: 1e-3}".encode(encoding))
+    config = printed_config("--config", "mine.yaml")
+    assert (Path(config["text"]).name, config["prompt"], config["model"]["lr"]) == ("kitap-ğ.txt", r"ağaç\n", 0.001)
+
+
+@pytest.mark.parametrize(("typed", "prompt"), [(r"the\n", "the\n"), ("", ""), ("-a", "-a"), ("null", "null")])
+def test_a_prompt_is_read_as_typed(typed, prompt, text_file, printed_config):
+    assert printed_config("--text", text_file, "--prompt", typed)["prompt"] == prompt
+
+
+def test_a_fresh_seed_is_named_and_kept(capsys):
+    line = [*SHORT, "--seed", -1, "--prompt", "", "--run_dir", "run", "--resume", "auto"]
+    train(*line)
+    seed = int(capsys.readouterr().err.split()[-1])
+    train(*line, "--trainer.max_epochs", 4)
+    assert minigpt.load("run").config["seed_everything"] == seed
+
+
+def test_slurm_does_not_continue_a_strangers_checkpoint(abc_run, monkeypatch):
+    Path("hpc_ckpt_1.ckpt").write_bytes((abc_run / "checkpoints/last.ckpt").read_bytes())
+    for name, value in {"SLURM_NTASKS": "1", "SLURM_JOB_NAME": "job", "SLURM_PROCID": "0"}.items():
+        monkeypatch.setenv(name, value)
+    train(*SHORT, "--trainer.max_epochs", 9, "--run_dir", ".")
+    assert minigpt.load("checkpoints/last.ckpt").step == 90
+
+
+@pytest.mark.parametrize("precision", ["bf16-true", "bf16-mixed", "64-true"])
+def test_the_logged_scores_are_right_in_any_precision(precision):
+    train(*SHORT, "--trainer.precision", precision, "--model.block", "modern")
+    scores, logged = minigpt.load("runs/abc/checkpoints/last.ckpt").score(), events("runs/abc")
+    assert logged["val/kl"][-1][1] == pytest.approx(scores["kl"], abs=1e-6)
+    assert logged["tv/T=1"][-1][1] == pytest.approx(scores["samplers"][2]["tv"], abs=1e-6)
+
+
+def test_the_loss_of_a_step_is_the_mean_of_its_batches(text_file):
+    flags = ["--text", text_file, *SHORT, *SMALL_MODEL, "--trainer.log_every_n_steps", 1, "--trainer.precision", 32]
+    train(*flags, "--run_dir", "whole")
+    train(*flags, "--data.batch_size", 16, "--data.steps_per_epoch", 20, "--trainer.accumulate_grad_batches", 2)
+    assert dict(events("runs/words")["train/loss"]) == pytest.approx(dict(events("whole")["train/loss"]), abs=2e-3)
+
+
+def test_only_a_cuda_device_with_enough_to_do_is_used_unasked(monkeypatch):
+    assert machine.default_accelerator(1e12, 1) == ("cuda" if torch.cuda.is_available() else "cpu")
+    monkeypatch.setattr(machine.CUDAAccelerator, "is_available", lambda: True)
+    assert [machine.default_accelerator(*job) for job in [(1e7, 1), (1e10, 1), (1e7, 4)]] == ["cpu", "cuda", "cuda"]
+
+
+@pytest.mark.skipif(not shutil.which("make") or os.name == "nt", reason="This needs make and a POSIX shell.")
+def test_make_refuses_an_old_python_before_it_makes_anything():
+    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
+        shutil.copy(Path(TRAIN[1]).parent / name, name)
+    Path("old.py").write_text("import sys\nsys.version_info = (3, 9, 6)\nexec(sys.argv[2])")
+    result = subprocess.run(["make", "train", f"PYTHON={sys.executable} old.py"], capture_output=True, text=True)
+    assert "3.11 or later, not 3.9" in result.stderr
+    assert not Path(".venv").exists()

@@ -9,17 +9,13 @@ from pathlib import Path
 
 import pytest
 
-if sys.platform == "win32":
-    pytest.skip("These need POSIX signals and limits.", allow_module_level=True)
-
-import resource
-
 import minigpt
 from tests.conftest import ON_CPU, SHORT, SMALL_MODEL, train
 from tests.runs import differences, events, outcome
 from tests.soak import TRAIN, soak, start
 
 TWO = ["--trainer.devices", "2", *ON_CPU]
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such limit or signal.")
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +32,7 @@ def test_a_short_soak(tmp_path, kind):
     assert made.total() == 3
 
 
+@posix_only
 @pytest.mark.parametrize(
     ("flags", "limit", "culprit"),
     [
@@ -46,6 +43,8 @@ def test_a_short_soak(tmp_path, kind):
     ids=["checkpoint", "samples", "events"],
 )
 def test_a_failing_write_loses_nothing(flags, limit, culprit):
+    import resource
+
     def cap():
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
 
@@ -62,6 +61,7 @@ def test_a_failing_write_loses_nothing(flags, limit, culprit):
     assert differences("unbroken", "run") == []
 
 
+@posix_only
 def test_two_processes_train_stop_and_resume(text_file):
     flags = ["--text", text_file, *SHORT, *SMALL_MODEL, "--model.dropout", 0.1, "--trainer.max_epochs", 12]
     flags += ["--trainer.precision", "32-true", *TWO]
@@ -83,6 +83,7 @@ def test_two_processes_train_stop_and_resume(text_file):
     assert differences("runs/words", "run") == []
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SLURM.")
 def test_two_slurm_tasks_learn_what_one_process_does_with_both_batches(text_file):
     flags = [
         "--text",

@@ -238,3 +238,26 @@ def test_a_checkpoint_of_format_1_opens_and_resumes(name):
     corpus = ["--text", DATA / "format-1.txt"] if name == "text" else []
     train("--ckpt_path", file, "--run_dir", "run", "--trainer.max_epochs", 4, *corpus)
     assert minigpt.load(LAST).step == 40
+
+
+def test_a_run_that_stopped_early_is_finished_until_it_is_made_longer(capsys):
+    stopper = "{class_path: EarlyStopping, init_args: {monitor: val/loss, stopping_threshold: 99}}"
+    line = [*SHORT, "--run_dir", "run", "--resume", "auto", "--trainer.callbacks", stopper]
+    train(*line)
+    train(*line)
+    assert "finished: 1 epochs" in capsys.readouterr().out
+    assert minigpt.load(LAST).step == 10
+    train(*line, "--trainer.max_epochs", 6)
+    assert minigpt.load(LAST).step == 20
+
+
+def test_best_is_judged_on_the_validation_that_a_resume_asks_for():
+    # The held-out part starts easy and ends hard, so its first batch flatters.
+    Path("a.txt").write_text(made_up_text(90_000) + "the old mill " * 330 + made_up_text(5700)[::-1], encoding="utf-8")
+    flags = ["--text", "a.txt", *SHORT, *SMALL_MODEL, "--trainer.max_epochs", 1, "--model.lr", 0.003]
+    train(*flags, "--trainer.limit_val_batches", 1, "--run_dir", "run")
+    first = minigpt.load("run").score([])["loss"]
+    train("--resume", "run", "--trainer.max_epochs", 2, "--trainer.limit_val_batches", 1.0, "--model.lr", 0.0003)
+    (_, flattering), (_, whole) = events("run")["val/loss"][1:]
+    assert flattering < whole < first
+    assert minigpt.load("run").step == 20
