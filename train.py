@@ -2,43 +2,45 @@
 
 from collections.abc import Sequence
 
-from minigpt.process import command, quick_imports
+from minigpt.support.process import command, quick_imports
+
+with quick_imports():
+    from lightning.pytorch import Callback
+
+    from callbacks import Checkpoints, Progress, Samples, Signals, StepLimit, TrigramBaseline
+    from datamodules import CorpusDataModule, LanguageDataModule, TextDataModule
+    from lightning_modules import GPTModule
+    from minigpt import Language
+    from training import Plan, RunCLI
+
+
+def build(plan: Plan) -> tuple[GPTModule, CorpusDataModule, list[Callback]]:
+    """The parts of a run. `plan.config` holds the flags, over the config files, the preset and the recipe."""
+    config, seed = plan.config, plan.config.seed_everything
+    batches = (config.model.context, config.data.batch_size, config.data.steps_per_epoch, seed)
+    data: CorpusDataModule
+    if isinstance(plan.corpus, Language):
+        data = LanguageDataModule(plan.corpus, *batches, config.data.corpus_size)
+    else:
+        data = TextDataModule(plan.corpus, *batches)
+
+    module = GPTModule(data.vocabulary, seed, **config.model)
+
+    callbacks: list[Callback] = [
+        Samples(config.samplers, config.prompt, config.samples, config.length, seed),
+        TrigramBaseline(),
+        StepLimit(),
+        Checkpoints(config.save_seconds, plan.settings),
+        Signals(),
+    ]
+    if config.trainer.enable_progress_bar is not False:
+        callbacks.append(Progress())
+    return module, data, callbacks
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     with command("minigpt-train"):
-        with quick_imports():
-            from callbacks import Checkpoints, Progress, Samples
-            from datamodules import CorpusDataModule, LanguageDataModule, TextDataModule
-            from lightning_modules import GPTModule
-            from minigpt.language import Language
-            from minigpt.settings import samplers_from
-            from training import Parts, Plan, RunCLI
-
-        def build(plan: Plan) -> Parts:
-            corpus, config = plan.corpus, plan.config
-            seed, data = config.seed_everything, config.data
-            module = GPTModule(len(corpus.tokenizer), seed, **config.model)
-            batches = (module.model.context, data.batch_size, data.steps_per_epoch, seed)
-            datamodule: CorpusDataModule
-            if isinstance(corpus, Language):
-                datamodule = LanguageDataModule(corpus, *batches, data.corpus_size)
-            else:
-                datamodule = TextDataModule(corpus, *batches)
-            samplers = samplers_from(config.samplers)
-            samples = Samples(
-                corpus,
-                datamodule.validation,
-                samplers,
-                config.prompt,
-                config.samples,
-                config.length,
-                seed,
-                plan.hparams,
-            )
-            return Parts(module, datamodule, samples, Progress(), Checkpoints(config.save_seconds))
-
-        RunCLI(build, arguments).train()
+        RunCLI(build, arguments).run()
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from pathlib import Path
 import minigpt
 from benchmarks.corpora import write_phrases, write_text
 from benchmarks.measure import MINIGPT, TRAIN, duration, heading, row, time_calls, time_commands
-from minigpt.text import Text
+from minigpt.corpora.text import Text
 
 
 def commands(folder: Path) -> None:

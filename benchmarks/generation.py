@@ -11,7 +11,7 @@ import transformers
 import minigpt
 from benchmarks.corpora import write_text
 from benchmarks.measure import TRAIN, duration, heading, row, time_calls
-from minigpt.export import export
+from minigpt.runs.export import export
 
 
 def compare(folder: Path, preset: str) -> None:

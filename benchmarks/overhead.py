@@ -21,7 +21,7 @@ from training import RunCLI
 def measure(flags: list[str]) -> Counter[str]:
     """Seconds in Lightning's steps, in the callback, and in the same steps as a bare loop."""
     spent: Counter[str] = Counter()
-    run = RunCLI.train
+    run = RunCLI.run
 
     def timed(name, function):
         def wrapper(*args, **kwargs):
@@ -39,9 +39,8 @@ def measure(flags: list[str]) -> Counter[str]:
         timed("bare", bare_loop)(cli)
 
     with (
-        patch.object(RunCLI, "train", instrumented),
-        patch.object(Samples, "on_train_start", timed("callback", Samples.on_train_start)),
-        patch.object(Samples, "on_train_epoch_end", timed("callback", Samples.on_train_epoch_end)),
+        patch.object(RunCLI, "run", instrumented),
+        patch.object(Samples, "_observe", timed("callback", Samples._observe)),
         contextlib.redirect_stdout(io.StringIO()),
     ):
         train.main([*flags, "--trainer.accelerator", "cpu"])

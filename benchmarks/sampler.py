@@ -50,7 +50,7 @@ def real_logits() -> Tensor:
 
 
 def compare(name: str, sampler: Sampler, logits: Tensor) -> None:
-    processors = transformers.LogitsProcessorList(WARPERS[stage.name](stage.value) for stage in sampler.stages)
+    processors = transformers.LogitsProcessorList(WARPERS[stage.name](stage.value) for stage in sampler.steps)
 
     def theirs(rows: Tensor) -> Tensor:
         return torch.multinomial(processors(None, rows).softmax(-1), 1)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import minigpt
 from benchmarks.measure import IMPORT_LIGHTNING, TRAIN, duration, heading, row, time_commands
-from minigpt.language import BUILT_IN
+from minigpt.corpora.language import BUILT_IN
 
 
 def main() -> None:

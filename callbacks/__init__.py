@@ -1,9 +1,10 @@
-"""What happens around training: samples, scores and figures each epoch, checkpoints, and the progress bar."""
+"""What happens around training. Each callback does one job, with no arguments, in any Trainer."""
 
-from callbacks.board import Board
-from callbacks.checkpoints import Checkpoints, Stopped, stop_at_once
+from callbacks.baseline import TrigramBaseline
+from callbacks.checkpoints import Checkpoints
 from callbacks.progress import Progress
 from callbacks.samples import Samples
+from callbacks.signals import Signals, Stopped
 from callbacks.step_limit import StepLimit
 
-__all__ = ["Board", "Checkpoints", "Progress", "Samples", "StepLimit", "Stopped", "stop_at_once"]
+__all__ = ["Checkpoints", "Progress", "Samples", "Signals", "StepLimit", "Stopped", "TrigramBaseline"]

@@ -1,14 +1,9 @@
-"""Keeps last.ckpt and best.ckpt, and turns Ctrl-C and SIGTERM into a stop that loses nothing."""
+"""Keeps last.ckpt and best.ckpt, whole through any crash."""
 
 import math
 import os
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from types import FrameType
 from typing import Any
 
 import torch
@@ -16,62 +11,46 @@ from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from minigpt.checkpoint import KEY, read_checkpoint, write_checkpoint
-from minigpt.files import PATIENCE
-from minigpt.folder import RunFolder, current
-from minigpt.model import MiniGPT, Shape
-from minigpt.scores import Scorer
-
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-
-
-class Stopped(BaseException):
-    """A signal ended training."""
-
-    def __init__(self, number: int) -> None:
-        self.exit_code = 128 + number
+from minigpt.models.adapters import CachedGPT
+from minigpt.models.gpt import MiniGPT, Shape
+from minigpt.runs.checkpoint import KEY, read_checkpoint, write_checkpoint
+from minigpt.runs.folder import RunFolder, current
+from minigpt.scores.per_token import TokenScorer
+from minigpt.support.files import PATIENCE
 
 
-@contextmanager
-def stop_at_once() -> Iterator[None]:
-    """Covers Lightning's set-up, where there is nothing to save yet. `Checkpoints` takes over when training starts."""
-
-    def stop(number: int, frame: FrameType | None) -> None:
-        raise Stopped(number)
-
-    before = {number: signal.signal(number, stop) for number in STOP_SIGNALS}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-class WholeFiles(TorchCheckpointIO):
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        write_checkpoint(checkpoint, path)
-
-    def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
-        return read_checkpoint(path)
+class FolderMoved(OSError):
+    """The folder's path no longer leads to the folder that training began in."""
 
 
 class Checkpoints(Checkpoint):
-    """Saves at the end of every epoch, at a stop, and whenever `seconds` have passed without a save."""
+    """Saves at the end of every epoch, and whenever `seconds` have passed without a save.
 
-    def __init__(self, seconds: float = 10.0) -> None:
+    The files go to `checkpoints` in the trainer's `log_dir`. The best is the one with the lowest `val/loss`.
+    """
+
+    def __init__(self, seconds: float = 10.0, config: dict[str, Any] | None = None) -> None:
         if not seconds >= 0:
             raise ValueError(f"--save_seconds must be 0 or more, not {seconds}.")
-        self.seconds = seconds
-        self.about: dict[str, Any] = {}  # see minigpt.checkpoint.describe
-        self.best_loss = math.inf
-        self.signal = self.saves = 0
-        self.waiting: list[Path] = []  # checkpoints that another program kept from their place
-        self.signalled_at = self.saved_at = 0.0
+        self.seconds, self.config = seconds, config
+        self.best_loss, self.saves = math.inf, 0
+        self.waiting: list[Path] = []
+        """Checkpoints that another program kept from their place."""
+
+    @property
+    def best_model_path(self) -> str:
+        return str(self.folder.best_checkpoint() or "")
+
+    @property
+    def last_model_path(self) -> str:
+        return str(self.folder.newest_checkpoint() or "")
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self.folder = RunFolder(trainer.log_dir or trainer.default_root_dir)
-        self.identity = os.stat(self.folder.path)
-        trainer.strategy.checkpoint_io = WholeFiles()
+        if trainer.is_global_zero:
+            self.folder.path.mkdir(parents=True, exist_ok=True)
+            self.identity = os.stat(self.folder.path)
+        trainer.strategy.checkpoint_io = _WholeFiles()
 
     def state_dict(self) -> dict[str, Any]:
         return {"best_loss": self.best_loss}
@@ -79,92 +58,88 @@ class Checkpoints(Checkpoint):
     def on_load_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
         if not (best := current(self.folder.best)):
             return
-        self.best_loss = checkpoint["callbacks"][self.state_key]["best_loss"]
-        before, now = checkpoint[KEY]["config"]["trainer"], self.about["config"]["trainer"]
-        if any(repr(before[key]) != repr(now[key]) for key in ("limit_val_batches", "devices", "num_nodes")):
+        self.best_loss = checkpoint["callbacks"].get(self.state_key, {}).get("best_loss", math.inf)
+        before = checkpoint.get(KEY, {}).get("config")
+        if before and self.config and _validated(before) != _validated(self.config):
             # The losses to come are over other windows, so best.ckpt is measured on those.
-            model = MiniGPT.from_weights(Shape(**self.about["shape"]), read_checkpoint(best)["state_dict"])
-            windows = trainer.datamodule.validation.first(now["limit_val_batches"], trainer.world_size)  # type: ignore[attr-defined]
-            self.best_loss = Scorer(windows, [])(model)[0]["loss"]
-
-    def moved(self) -> bool:
-        """Whether the folder's path no longer leads to the folder that training began in."""
-        return not self.folder.path.exists() or not os.path.samestat(self.identity, os.stat(self.folder.path))
-
-    def _stop_if_moved(self, trainer: Trainer, *args: Any) -> None:
-        if trainer.is_global_zero and self.moved():
-            raise FileNotFoundError(self.folder.path)
-
-    on_train_batch_start = on_validation_start = on_validation_end = _stop_if_moved  # type: ignore[assignment]
-
-    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.is_global_zero:
-            self.waiting = self.folder.settle(5 * PATIENCE if self.folder.settle() else 0)
+            model = MiniGPT.from_weights(Shape(**checkpoint[KEY]["shape"]), read_checkpoint(best)["state_dict"])
+            windows = trainer.datamodule.validation.first(trainer.limit_val_batches, trainer.world_size)  # type: ignore[attr-defined]
+            self.best_loss = TokenScorer(windows)(CachedGPT(model))[0]["loss"] or 0.0
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
         if trainer.is_global_zero:
             for logger in trainer.loggers:
                 logger.save()
-            checkpoint[KEY] = self.about | {"logs": self.folder.log_sizes(), "stopped_early": trainer.should_stop}
+            about = {"config": self.config, "logs": self.folder.log_sizes(), "stopped_early": trainer.should_stop}
+            checkpoint.setdefault(KEY, {}).update(about)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        # These replace Lightning's handler, which saves nothing, and which Lightning itself takes down at the end.
-        if threading.current_thread() is threading.main_thread():
-            for number in STOP_SIGNALS:
-                signal.signal(number, self._on_signal)
         self.saved_at = time.monotonic()
-
-    on_sanity_check_start = on_train_start
-
-    def _on_signal(self, number: int, frame: FrameType | None) -> None:
-        if self.signal == number == signal.SIGINT and time.monotonic() - self.signalled_at > 0.5:
-            raise Stopped(number)  # a second Ctrl-C does not wait. A launcher's echo of the first comes sooner
-        if not self.signal:
-            self.signal, self.signalled_at = number, time.monotonic()
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        if trainer.should_stop or trainer.is_last_batch or (batch_idx + 1) % trainer.accumulate_grad_batches:
-            return  # the epoch's end is next, or gradients are half gathered
-        number, due = _agree(trainer, self.signal, time.monotonic() - self.saved_at >= self.seconds)
-        if number or due:
-            self._save(trainer, pl_module, best=False)
-        if number:
-            raise Stopped(number)
+        self.require_in_place(trainer)
+        if is_between_steps(trainer, batch_idx) and agree(trainer, time.monotonic() - self.saved_at >= self.seconds):
+            self.save(trainer, pl_module)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        loss = float(trainer.callback_metrics["val/loss"])
+        loss = float(trainer.callback_metrics.get("val/loss", math.inf))
         best, self.best_loss = loss < self.best_loss, min(loss, self.best_loss)
-        self._save(trainer, pl_module, best)
-        if number := _agree(trainer, self.signal)[0]:
-            raise Stopped(number)
+        self.save(trainer, pl_module, best)
 
-    def _save(self, trainer: Trainer, module: LightningModule, best: bool) -> None:
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.is_global_zero:
+            self.waiting = self.folder.settle(PATIENCE)
+
+    def save(self, trainer: Trainer, module: LightningModule, best: bool = False) -> None:
         if not _is_sound(module):
             raise FloatingPointError(
                 f"The weights became NaN or infinite by step {trainer.global_step}. Try a lower --model.lr."
             )
-        # best.ckpt goes first: a run killed between the two repeats the epoch, and writes both again.
-        self._stop_if_moved(trainer)
-        if best:
+        self.require_in_place(trainer)
+        if best:  # it goes first: a run killed between the two repeats the epoch, and writes both again
             trainer.save_checkpoint(self.folder.best, weights_only=False)
         trainer.save_checkpoint(self.folder.last, weights_only=False)
         if trainer.is_global_zero:
             self.folder.unsaved.unlink(missing_ok=True)
         self.saves, self.saved_at = self.saves + 1, time.monotonic()
 
+    def require_in_place(self, trainer: Trainer) -> None:
+        path = self.folder.path
+        if trainer.is_global_zero and not (path.exists() and os.path.samestat(self.identity, os.stat(path))):
+            raise FolderMoved(f"{path} was moved or deleted while it trained. Go on with --resume and its new name.")
 
-def _agree(trainer: Trainer, *values: int) -> list[int]:
-    """The largest of each value over all ranks, so that they all save and stop at the same step."""
+
+def is_between_steps(trainer: Trainer, batch_idx: int) -> bool:
+    """Whether a batch's end is a place to save: no gradients are half gathered, and the epoch's end is not next."""
+    return not (trainer.should_stop or trainer.is_last_batch or (batch_idx + 1) % trainer.accumulate_grad_batches)
+
+
+def agree(trainer: Trainer, value: int) -> int:
+    """The largest value over all ranks, so that they all save and stop at the same step."""
     if trainer.world_size == 1:
-        return list(values)
-    shared = torch.tensor(values, dtype=torch.int32, device=trainer.strategy.root_device)
-    return list(trainer.strategy.reduce(shared, reduce_op="max").tolist())
+        return value
+    shared = torch.tensor(value, dtype=torch.int32, device=trainer.strategy.root_device)
+    return int(trainer.strategy.reduce(shared, reduce_op="max"))
+
+
+class _WholeFiles(TorchCheckpointIO):
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        write_checkpoint(checkpoint, path)
+
+    def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
+        return read_checkpoint(path, of_minigpt=False)
+
+
+def _validated(config: dict[str, Any]) -> list[str]:
+    """What decides the validation windows. As text, because 1 batch is not the share 1.0."""
+    return [str(config["trainer"][key]) for key in ("limit_val_batches", "devices", "num_nodes")]
 
 
 @torch.no_grad()
 def _is_sound(module: LightningModule) -> bool:
-    """Weights that have blown up can still be finite, so the logits are tried as well."""
-    logits = module(torch.zeros(1, 1, dtype=torch.long, device=module.device))
-    return all(values.isfinite().all() for values in (logits, *module.parameters()))
+    """A MiniGPT's weights can blow up and still be finite, so its logits are tried as well."""
+    ids = torch.zeros(1, 1, dtype=torch.long, device=module.device)
+    logits = [each(ids) for each in module.children() if isinstance(each, MiniGPT)]
+    return all(values.isfinite().all() for values in (*logits, *module.parameters()))

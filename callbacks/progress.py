@@ -6,7 +6,7 @@ from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from rich import progress
 
-from minigpt.terminal import Terminal
+from minigpt.support.terminal import Terminal
 
 
 class Progress(ProgressBar):

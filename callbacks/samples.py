@@ -1,146 +1,171 @@
 """Every epoch, and once before training: what each decoding setting writes, and how far that is from the truth."""
 
 import json
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
-from torch import Tensor
 
-from callbacks.board import Board, as_markdown
+from callbacks.reporting import as_markdown, corpus_of, dashboard, log_scalars, tensorboards
 from minigpt import limits
-from minigpt.baseline import trigram_loss
-from minigpt.folder import RunFolder
-from minigpt.generation import Window, generate
-from minigpt.language import Language
-from minigpt.model import MiniGPT
-from minigpt.plots.bars import draw_bars, pixels
-from minigpt.sampler import Sampler
-from minigpt.scores import Means, Scorer, sample_scores
-from minigpt.text import Text
-from minigpt.windows import Windows
+from minigpt.corpora.foreign import ForeignTokenizer
+from minigpt.corpora.language import Language
+from minigpt.corpora.text import Text
+from minigpt.decoding import settings
+from minigpt.decoding.sampler import Sampler
+from minigpt.interfaces import Model
+from minigpt.models.adapters import AnyModule
+from minigpt.plots.bars import pixels
+from minigpt.runs.checkpoint import KEY
+from minigpt.runs.folder import RunFolder
+from minigpt.scores.observing import Observer, Report
+from minigpt.support.display import show_typed
 
 SHOWN = 4  # samples of each setting in TensorBoard. samples.jsonl has them all
 
 
-@dataclass(frozen=True)
-class Report:
-    """What the model does after the prompt. The lists have an entry for each sampler."""
-
-    logits: Tensor
-    texts: list[list[str]]
-    possible: list[list[int]]
-    scores: list[Means]
-
-
 class Samples(Callback):
+    """Works on any module whose `forward` maps ids (B, T) to logits (B, T, V).
+
+    It leaves the module's weights, its train or eval mode and the random state as it found them.
+
+    Args:
+        samplers: The settings to watch, as `Sampler`s or as in `--samplers`.
+        prompt: Where samples start. By default, the corpus's own.
+        count: Samples for each setting.
+        length: Characters in each sample.
+        seed: The seed of the samples.
+        tokenizer: For data of your own: anything with `encode` and `decode`.
+        context: For data of your own: how many tokens the model can see.
+    """
+
     def __init__(
         self,
-        corpus: Language | Text,
-        validation: Windows,
-        samplers: Sequence[Sampler],
+        samplers: Sequence[Sampler | settings.Setting] = settings.DEFAULT,
         prompt: str | None = None,
         count: int = 8,
         length: int = 32,
         seed: int = 0,
-        hparams: Mapping[str, Any] | None = None,
+        tokenizer: Any = None,
+        context: int | None = None,
     ) -> None:
-        """Needs a `Board` as the trainer's first logger, and a module whose `model` is a MiniGPT."""
+        self.samplers = settings.samplers_from(samplers)
         limits.check("samples", count)
         limits.check("length", length)
-        limits.check("characters in all samples", count * length * len(samplers))
-        self.corpus, self.samplers, self.count, self.length, self.seed = corpus, samplers, count, length, seed
-        self.prompt = corpus.prompt if prompt is None else prompt
-        given = self.prompt or corpus.lead_in
-        self.prompt_ids = corpus.tokenizer.encode(given)
-        self.scorer: Scorer | None = None
-        self.truth: Tensor | None = None  # after the prompt
-        if isinstance(corpus, Language):
-            corpus.next_token_probs(given)  # refuses one that the language cannot produce
-            visible = given[-validation.inputs.shape[1] :]
-            self.truth = torch.tensor(list(corpus.next_token_probs(visible).values()))
-            self.scorer = Scorer(validation, samplers)
-        self.hparams = hparams or {}
+        limits.check("characters in all samples", count * length * len(self.samplers))
+        limits.check_whole("seed", seed, least=0)
+        limits.check("context", 1 if context is None else context)
+        self.prompt, self.count, self.length, self.seed = prompt, count, length, seed
+        self.tokenizer, self.context = tokenizer, context
         self.report: Report | None = None
+        """The latest, on rank 0."""
 
-    @cached_property
-    def baseline(self) -> float | None:
-        return trigram_loss(self.corpus) if isinstance(self.corpus, Text) else None
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self.observed_at: int | None = None
+        self.corpus, data = corpus_of(trainer), getattr(trainer, "datamodule", None)
+        self.window = self.context or getattr(data if self.corpus else pl_module, "context", None)
+        if not self.corpus and not (self.tokenizer is not None and self.window):
+            raise ValueError(
+                "Samples needs a LanguageDataModule or a TextDataModule. "
+                "With data of your own, use Samples(tokenizer=..., prompt=..., context=...)."
+            )
+        self.observer = self.watch(data) if self.corpus else None
+
+    def watch(self, data: Any) -> Observer:
+        """An observer of the data module's corpus. Making one refuses a prompt that does not suit it."""
+        prompt = data.corpus.prompt if self.prompt is None else self.prompt
+        return Observer(
+            data.tokenizer, data.corpus, data.validation, prompt, self.samplers, self.count, self.length, self.seed
+        )
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if not trainer.is_global_zero:
-            return
-        scores = ["repeated", "copied"]
-        if self.scorer:
-            scores = ["tv", "tv_ideal", "impossible", "lost", "valid", "repeated"]
-        _board(trainer).lay_out(self.hparams, scores)
+        for board in tensorboards(trainer):
+            scores = self.observer.score_names if self.observer else ["repeated"]
+            board.add_custom_scalars(dashboard(scores, isinstance(self.corpus, Text)))
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.is_global_zero and trainer.global_step == 0:
-            self._write(trainer, _model(pl_module), epoch=0)
+        if trainer.global_step == 0:
+            self._observe(trainer, pl_module, epoch=0)
 
-    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.is_global_zero and self.baseline is not None:
-            nats = {"model": float(trainer.callback_metrics["val/loss"]), "trigram": self.baseline}
-            for logger in trainer.loggers:
-                logger.log_metrics(
-                    {f"bits_per_character/{k}": v / math.log(2) for k, v in nats.items()}, trainer.global_step
-                )
+    def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Before any callback that monitors a score."""
+        if not trainer.sanity_checking:
+            self._observe(trainer, pl_module, trainer.current_epoch + 1)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self.observed_at != trainer.global_step:  # there was no validation
+            self._observe(trainer, pl_module, trainer.current_epoch + 1)
+
+    def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        if self.observer and self.corpus:
+            samplers = [sampler.setting for sampler in self.samplers if not sampler.custom]
+            checkpoint.setdefault(KEY, {}).update(prompt=self.observer.prompt, samplers=samplers)
+
+    def _observe(self, trainer: Trainer, module: LightningModule, epoch: int) -> None:
+        self.observed_at = trainer.global_step
+        scalars: dict[str, float] = {}
+        folder = trainer.log_dir if trainer.loggers else None  # every rank must ask
         if trainer.is_global_zero:
-            self._write(trainer, _model(pl_module), trainer.current_epoch + 1)
+            with _undisturbed(module):
+                model = self._model(module)
+                self.observer = self.observer or self._watch_own_data(model)
+                self.report = report = self.observer(model)
+            if report:
+                for sampler, scores in zip(self.samplers, report.scores, strict=True):
+                    plain = {k: v for k, v in scores.items() if v is not None and not k.endswith("_se")}
+                    scalars |= {f"{name}/{sampler.label}": value for name, value in plain.items()}
+                self._show(trainer, report, self.observer.prompt, epoch)
+                if folder and Path(folder).is_dir():
+                    self._keep(RunFolder(folder), report, {"epoch": epoch, "step": trainer.global_step})
+        if trainer.state.fn == "fit":
+            log_scalars(trainer, trainer.strategy.broadcast(scalars))
+        else:  # so that `validate` returns them
+            module.log_dict(trainer.strategy.broadcast(scalars))
 
-    @torch.inference_mode()
-    def observe(self, model: MiniGPT) -> Report:
-        """Generates every setting's samples in one batch, and scores them."""
-        steps = generate(model, self.prompt_ids, self.samplers, range(self.count), self.length, self.seed)
-        samples = torch.stack(list(steps), dim=-1)  # (samplers, count, length)
-        scores, possible = sample_scores(self.corpus, self.prompt_ids, samples)
-        if self.scorer:
-            scores = [written | exact for written, exact in zip(scores, self.scorer(model)[1], strict=True)]
-        texts = [[self.corpus.tokenizer.decode(row) for row in rows] for rows in samples.tolist()]
-        return Report(Window(model).feed(torch.tensor([self.prompt_ids]))[0], texts, possible.tolist(), scores)
+    def _model(self, module: LightningModule) -> Model:
+        if hasattr(module, "as_model"):
+            return module.as_model()  # type: ignore[operator]
+        assert self.window
+        tokenizer = self.corpus.tokenizer if self.corpus else self.tokenizer
+        return AnyModule(module, self.window, len(tokenizer) if hasattr(tokenizer, "__len__") else None)
 
-    def _write(self, trainer: Trainer, model: MiniGPT, epoch: int) -> None:
-        self.report = report = self.observe(model.eval())
-        model.train()
-        board, step = _board(trainer), trainer.global_step
-        scalars: Means = {}
-        lines = []
-        for sampler, texts, possible, scores in zip(
-            self.samplers, report.texts, report.possible, report.scores, strict=True
-        ):
-            scalars |= {f"{name}/{sampler.label}": value for name, value in scores.items() if not name.endswith("_se")}
-            board.experiment.add_text(
-                f"samples/{sampler.label}", as_markdown(self.prompt, texts[:SHOWN], possible[:SHOWN]), step
-            )
-            about = {"epoch": epoch, "step": step, "sampler": sampler.label, "prompt": self.prompt}
-            lines += [json.dumps(about | {"text": text}) + "\n" for text in texts]
-        for logger in trainer.loggers:
-            logger.log_metrics(scalars, step)
+    def _watch_own_data(self, model: Model) -> Observer:
+        tokenizer = ForeignTokenizer(self.tokenizer, model(torch.zeros(1, 1, dtype=torch.long)).shape[-1])
+        prompt = tokenizer.decode([0]) if self.prompt is None else self.prompt
+        return Observer(tokenizer, None, None, prompt, self.samplers, self.count, self.length, self.seed)
 
-        probs = {sampler.label: sampler.probs(report.logits) for sampler in self.samplers}
-        figure = draw_bars(
-            f'Epoch {epoch}: the next token after "{self.prompt[-40:]}"',
-            self.corpus.tokenizer.tokens,
-            probs,
-            self.truth,
-        )
-        board.experiment.add_image("next_token", pixels(figure), step, dataformats="HWC")
-        with open(RunFolder(Path(board.log_dir)).samples, "a", encoding="utf-8", newline="\n") as file:
-            file.writelines(lines)
+    def _show(self, trainer: Trainer, report: Report, prompt: str, epoch: int) -> None:
+        report.next_token.title = f'Epoch {epoch}: the next token after "{show_typed(prompt[-40:])}"'
+        for board in tensorboards(trainer):
+            for sampler, written in zip(self.samplers, report.written, strict=True):
+                wrong = [
+                    marks[0][0] if marks and isinstance(self.corpus, Language) else None for marks in written.marks
+                ]
+                text = as_markdown(prompt, written.texts[:SHOWN], wrong[:SHOWN])
+                board.add_text(f"samples/{sampler.label}", text, trainer.global_step)
+            board.add_image("next_token", pixels(report.next_token.figure()), trainer.global_step, dataformats="HWC")
+
+    def _keep(self, folder: RunFolder, report: Report, when: dict[str, int]) -> None:
+        assert self.observer
+        with open(folder.samples, "a", encoding="utf-8", newline="\n") as file:
+            for sampler, written in zip(self.samplers, report.written, strict=True):
+                about = when | {"sampler": sampler.label, "prompt": self.observer.prompt}
+                file.writelines(json.dumps(about | {"text": text}) + "\n" for text in written.texts)
 
 
-def _model(module: LightningModule) -> MiniGPT:
-    return module.in_float32()  # type: ignore[operator]
-
-
-def _board(trainer: Trainer) -> Board:
-    assert isinstance(trainer.logger, Board)
-    return trainer.logger
+@contextmanager
+def _undisturbed(module: LightningModule) -> Iterator[None]:
+    """Eval mode for a while. Each submodule gets its own mode back, and the random state is restored."""
+    modes = {each: each.training for each in module.modules()}
+    devices = [module.device] if module.device.type == "cuda" else []
+    # Ours draws no random numbers, and restoring the state would disturb a run in another thread.
+    with torch.random.fork_rng(devices, enabled=not hasattr(module, "as_model")), torch.no_grad():
+        try:
+            module.eval()
+            yield
+        finally:
+            for each, training in modes.items():
+                each.training = training

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from minigpt.chain import Ints
-from minigpt.streams import Purpose, stream
+from minigpt.corpora.chain import Ints
+from minigpt.support.streams import Purpose, stream
 
 
 def shuffled_batch(text: NDArray[Any], context: int, size: int, number: int, seed: int) -> Ints:

@@ -1,9 +1,9 @@
 """MiniGPT as Lightning trains it."""
 
 import math
+import os
 import time
-from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import torch
 import torch.nn.functional as F
@@ -13,19 +13,24 @@ from torch import Tensor
 from lightning_modules.metrics import WeightedMean
 from lightning_modules.muon import MuonAdamW
 from minigpt import limits
-from minigpt.model import MiniGPT, Shape
-from minigpt.scores import model_scores
-from minigpt.streams import Purpose, stream
-from minigpt.windows import Windows
+from minigpt.corpora.windows import Validation
+from minigpt.interfaces import Model
+from minigpt.models.adapters import AnyModule, CachedGPT
+from minigpt.models.gpt import MiniGPT, Shape
+from minigpt.runs.checkpoint import KEY, about_model, read_checkpoint
+from minigpt.scores.per_token import losses
+from minigpt.support.streams import Purpose, stream
 
 # Beside Muon, AdamW trains the embeddings and the head at these multiples of the rate.
 EMBEDDING_RATE, HEAD_RATE = 6.0, 0.2
 
 
 class GPTModule(LightningModule):
+    wants_truth = True  # in the validation batches of our data modules
+
     def __init__(
         self,
-        vocabulary: int,
+        vocabulary: int = 4,
         seed: int = 0,
         block: Literal["classic", "modern"] = "classic",
         layers: int = 1,
@@ -45,7 +50,7 @@ class GPTModule(LightningModule):
         """The model, and how it learns.
 
         Args:
-            vocabulary: How many tokens there are.
+            vocabulary: How many tokens there are: a data module's `vocabulary`.
             seed: The seed of dropout.
             block: classic is the textbook block. modern learns faster, and can be exported.
             layers: How many blocks.
@@ -70,14 +75,46 @@ class GPTModule(LightningModule):
             if not 0 <= value < math.inf:
                 raise ValueError(f"--model.{name} must be a finite number, 0 or more, not {value}.")
         limits.check_whole("--model.warmup", warmup, least=0)
+        self.save_hyperparameters()
         self.model = MiniGPT(Shape(vocabulary, block, layers, heads, width, context, expansion), dropout)
-        self.seed, self.dropout, self.muon = seed, dropout, optimizer == "muon"
+        self.context, self.seed, self.muon = context, seed, optimizer == "muon"
         self.lr, self.betas, self.weight_decay = lr, tuple(betas), weight_decay
         self.warmup, self.hold, self.decay = warmup, hold, decay
-        self._losses: list[Tensor] = []
+        self._losses: list[Tensor] = []  # one for each batch that the next step has gathered
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return self.model(ids)
+
+    def as_model(self) -> Model:
+        """The model as `minigpt.load` would give it: in float32, since scores of 1e-6 drown in half precision."""
+        if type(self).forward is not GPTModule.forward:
+            return AnyModule(self, self.context)
+        if self.dtype == torch.float32:
+            return CachedGPT(self.model)
+        return CachedGPT(MiniGPT.from_weights(self.model.shape, self.model.state_dict()).to(self.device))
+
+    def setup(self, stage: str) -> None:
+        data, size = getattr(self.trainer, "datamodule", None), self.model.shape.vocabulary
+        self.corpus = getattr(data, "corpus", None) if hasattr(data, "held_out") else None
+        if self.corpus and len(self.corpus.tokenizer) != size:
+            raise ValueError(
+                f"{self.corpus.name} has {len(self.corpus.tokenizer)} tokens, and the module has {size}. "
+                "Build it as GPTModule(vocabulary=data.vocabulary)."
+            )
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint[KEY] = about_model(self.model.shape, self.corpus) | checkpoint.get(KEY, {})
+
+    @classmethod
+    def load_from_checkpoint(cls, checkpoint_path: Any, *args: Any, **overrides: Any) -> Self:
+        """Checks the file as `minigpt.load` does, and takes the hyperparameters of an older format from its config."""
+        if isinstance(checkpoint_path, str | os.PathLike) and os.path.isfile(checkpoint_path):
+            overrides = read_checkpoint(checkpoint_path)["hyper_parameters"] | overrides
+        return super().load_from_checkpoint(checkpoint_path, *args, **overrides)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        self.total_steps = int(self.trainer.estimated_stepping_batches)
+        steps = self.trainer.estimated_stepping_batches
+        self.total_steps = steps if steps > 0 else math.inf
         groups: dict[tuple[float, int], list[Tensor]] = {}
         for name, weight in self.model.named_parameters():
             if not self.muon:
@@ -88,9 +125,10 @@ class GPTModule(LightningModule):
                 kind = (EMBEDDING_RATE if name.startswith(("tokens", "positions")) else HEAD_RATE, 0)
             groups.setdefault(kind, []).append(weight)
         precision = torch.bfloat16 if self.trainer.precision.startswith("bf16") else torch.float32
-        return MuonAdamW(
-            [{"params": weights, "rate": rate, "muon": muon} for (rate, muon), weights in groups.items()], precision
-        )
+        settings = [{"params": weights, "rate": rate, "muon": muon} for (rate, muon), weights in groups.items()]
+        optimizer = MuonAdamW(settings, precision)
+        self._set_rates(optimizer, self.global_step)
+        return optimizer
 
     def rate(self, step: int) -> float:
         """The schedule has no state, so a run that is made longer takes up the longer run's rate."""
@@ -98,21 +136,30 @@ class GPTModule(LightningModule):
         falling = min(1, max(0, 1 - step / self.total_steps) / (1 - self.hold))
         return float(self.lr * rising * falling**self.decay)
 
-    def on_train_batch_start(self, batch: Tensor, batch_idx: int) -> None:
-        # Set at every step, because a restored optimizer would bring back its checkpoint's values.
-        lr = self.rate(self.global_step)
-        for group in self.trainer.optimizers[0].param_groups:
+    def _set_rates(self, optimizer: torch.optim.Optimizer, step: int) -> None:
+        """For the step to come, so that a callback which looks before that step sees its rate."""
+        lr = self.rate(step)
+        for group in optimizer.param_groups:
             decayed = group["muon"] or not self.muon
-            group.update(lr=lr * group["rate"], betas=self.betas, weight_decay=self.weight_decay * bool(decayed))
-        if self.dropout:  # a checkpoint holds no random state
-            random = stream(Purpose.DROPOUT, self.seed, self.trainer.fit_loop.total_batch_idx, self.global_rank)
-            torch.manual_seed(random.integers(2**63))
+            group.update(lr=lr * group["rate"], betas=self.betas, weight_decay=self.weight_decay if decayed else 0.0)
 
-    def forward(self, ids: Tensor) -> Tensor:
-        return self.model(ids)
+    def on_train_start(self) -> None:
+        self._set_rates(self.trainer.optimizers[0], self.global_step)  # a restored one has its checkpoint's values
+        self._start_clock()
+
+    def on_train_end(self) -> None:
+        self.model.dropout.generator = None
+
+    def on_train_epoch_start(self) -> None:
+        self._start_clock()
+
+    def on_train_batch_start(self, batch: Tensor, batch_idx: int) -> None:
+        if self.model.dropout.rate:  # a checkpoint holds no random state
+            random = stream(Purpose.DROPOUT, self.seed, self.trainer.fit_loop.total_batch_idx, self.global_rank)
+            self.model.dropout.generator = torch.Generator(self.device).manual_seed(int(random.integers(2**63)))
 
     def training_step(self, batch: Tensor) -> Tensor:
-        loss = F.cross_entropy(self.model(batch[:, :-1]).flatten(0, 1).float(), batch[:, 1:].flatten())
+        loss = F.cross_entropy(self(batch[:, :-1]).flatten(0, 1).float(), batch[:, 1:].flatten())
         self._losses.append(loss.detach())
         self._tokens += batch[:, 1:].numel() * self.trainer.world_size
         return loss
@@ -121,44 +168,43 @@ class GPTModule(LightningModule):
         """Logs here, and not at the batch's end, which would be after a callback has saved this step."""
         step = self.global_step + 1
         super().optimizer_step(*args, **kwargs)
-        losses, self._losses = self._losses, []  # one for each batch that the step has gathered
-        if step % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
-            loss = float(self.trainer.strategy.reduce(torch.stack(losses).mean()))
+        self._set_rates(self.trainer.optimizers[0], step)
+        loss, self._losses = torch.stack(self._losses).mean(), []
+        self.trainer.callback_metrics["train/loss"] = loss  # for monitors. `self.log` would cost a tenth of a step
+        if step % (self.trainer.log_every_n_steps or math.inf) == 0:  # type: ignore[attr-defined]
+            mean = float(self.trainer.strategy.reduce(loss.clone()))
             speed = self._tokens / (time.perf_counter() - self._clock)
-            self._record({"train/loss": loss, "train/lr": self.rate(step - 1), "train/tokens_per_second": speed}, step)
+            self._record({"train/loss": mean, "train/lr": self.rate(step - 1), "train/tokens_per_second": speed}, step)
             self._start_clock()
 
     def _start_clock(self) -> None:
         self._clock, self._tokens = time.perf_counter(), 0
 
-    on_train_start = on_train_epoch_start = _start_clock  # a run that resumes inside an epoch never starts it
-
-    def in_float32(self) -> MiniGPT:
-        """The model as `minigpt.load` would give it. Scores of 1e-6 drown in the rounding of half precision."""
-        if self.dtype == torch.float32:
-            return self.model
-        return MiniGPT.from_weights(self.model.shape, self.model.state_dict()).to(self.device)
-
     def on_validation_epoch_start(self) -> None:
-        self.metrics = {name: WeightedMean().to(self.device) for name in ("loss", "floor", "kl")}
-        self._logits = self.in_float32().forward if self.dtype != torch.float32 else self.model.__call__
+        self._measured = self.as_model()
+        self._means = {name: WeightedMean().to(self.device) for name in ("loss", "floor", "kl")}
 
-    def validation_step(self, fetch: Callable[[], Windows]) -> None:
-        batch = Windows(*(part.to(self.device) for part in fetch()))
-        self._scored = ["loss", "floor", "kl"] if batch.targets.is_floating_point() else ["loss"]
+    def validation_step(self, batch: Validation | Tensor) -> None:
+        if isinstance(batch, Tensor):
+            batch = Validation(batch[:, :-1], batch[:, 1:], torch.ones_like(batch[:, 1:]))
+        self._scored = ["loss", "floor", "kl"] if batch.has_truth else ["loss"]
         if len(batch.inputs):
             with torch.autocast(self.device.type, enabled=False):
-                for name, values in model_scores(self._logits(batch.inputs), batch.targets).items():
-                    self.metrics[name].update(values, batch.weights.float())
+                for name, values in losses(self._measured(batch.inputs).to(self.device), batch.targets).items():
+                    self._means[name].update(values, batch.weights.float())
 
     def on_validation_epoch_end(self) -> None:
-        means = {f"val/{name}": float(self.metrics[name].compute()) for name in self._scored}
-        self._record(means, self.global_step)
-        self.log_dict(means, logger=False)  # for callbacks, such as early stopping
+        means = {f"val/{name}": float(self._means[name].compute()) for name in self._scored}
+        del self._measured
+        fitting = self.trainer.state.fn == "fit"
+        if fitting:
+            self._record(means, self.global_step)
+        self.log_dict(means, logger=not fitting, prog_bar=True)  # `validate` returns what goes to loggers this way
 
     def _record(self, values: dict[str, float], step: int) -> None:
         """Logs at the optimizer's step. Lightning's own count for loggers shifts on a resume."""
         if not all(map(math.isfinite, values.values())):
             raise FloatingPointError(f"The loss became NaN or infinite by step {step}. Try a lower --model.lr.")
+        self.trainer.callback_metrics.update({name: torch.tensor(value) for name, value in values.items()})
         for logger in self.loggers:
             logger.log_metrics(values, step=step)

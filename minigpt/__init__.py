@@ -1,23 +1,26 @@
-"""MiniGPT Lab's plain PyTorch core: model, sampler, languages, scores, and loading a run."""
+"""MiniGPT Lab's plain PyTorch core. docs/architecture.md has the map."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from minigpt.language import Language
-    from minigpt.model import MiniGPT, Shape
-    from minigpt.run import Run, load
-    from minigpt.sampler import Sampler
+    from minigpt.corpora.language import Language
+    from minigpt.decoding.explanation import explain
+    from minigpt.decoding.sampler import Sampler
+    from minigpt.models.gpt import MiniGPT, Shape
+    from minigpt.runs.loading import load
+    from minigpt.runs.run import Run
 
 __version__ = "0.1.0"
-__all__ = ["Language", "MiniGPT", "Run", "Sampler", "Shape", "load"]
+__all__ = ["Language", "MiniGPT", "Run", "Sampler", "Shape", "explain", "load"]
 _HOMES = {
-    "Language": "language",
-    "MiniGPT": "model",
-    "Shape": "model",
-    "Run": "run",
-    "load": "run",
-    "Sampler": "sampler",
+    "Language": "corpora.language",
+    "MiniGPT": "models.gpt",
+    "Run": "runs.run",
+    "Sampler": "decoding.sampler",
+    "Shape": "models.gpt",
+    "explain": "decoding.explanation",
+    "load": "runs.loading",
 }
 
 

@@ -1,11 +1,14 @@
 """The docs' commands and code run as written, but for shorter epochs."""
 
+import os
 import re
 import shlex
 import sys
 from pathlib import Path
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
 
 import minigpt
 from minigpt import commands, limits
@@ -48,6 +51,18 @@ def test_a_page_runs_and_its_links_lead_somewhere(page, minigpt_command, monkeyp
         assert not anchor or f"# {anchor.replace('-', ' ')}\n" in (page.parent / target).read_text("utf-8").lower()
 
 
+@pytest.mark.skipif(sys.platform == "win32" and "WINEPREFIX" in os.environ, reason="A kernel hangs under Wine.")
+def test_the_lightning_page_runs_in_a_jupyter_kernel(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    Path("book.txt").write_text(made_up_text(5000), encoding="utf-8")
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/lightning.md").read_text(encoding="utf-8"), re.S)
+    cells = [*blocks, "explanation = minigpt.load(path).explain('AB')\nexplanation", "explanation.figure()"]
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
+    NotebookClient(notebook, timeout=120).execute()
+    assert "<td>0.6000</td>" in notebook.cells[-2].outputs[-1].data["text/html"]
+    assert "image/png" in notebook.cells[-1].outputs[-1].data
+
+
 def test_the_page_of_limits_is_complete():
     rows = re.findall(r"^\| ([^|]+) \| ([\d,]+) \|", (ROOT / "docs/limits.md").read_text(encoding="utf-8"), re.M)
     assert {name: int(value.replace(",", "")) for name, value in rows} == limits.MOST
@@ -58,9 +73,10 @@ def test_the_lessons_small_corpus_makes_a_model_confidently_wrong():
     assert minigpt.load("runs/abc/checkpoints/last.ckpt").next_token_probs("ABDAB")["D"] > 0.9
 
 
-@pytest.mark.parametrize("command", commands.COMMANDS)
+@pytest.mark.parametrize("command", [name for name in commands.COMMANDS if name != "export"])  # it has no flag
 def test_every_flag_shows_its_default(command, capsys):
     with pytest.raises(SystemExit):
         call(commands.main, [command, "--help"])
-    for entry in re.split(r"\n  (?=--)", capsys.readouterr().out)[1:]:
-        assert "(default:" in entry
+    entries = re.split(r"\n  (?=--)", capsys.readouterr().out)[1:]
+    assert entries
+    assert [entry for entry in entries if "(default:" not in entry] == []

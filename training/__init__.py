@@ -1,6 +1,6 @@
-"""What stands behind train.py: its flags, the layers of its config, resuming, and the closing summary."""
+"""What stands behind train.py: its flags and presets, the layers of its config, resuming, and the summary."""
 
-from training.cli import Parts, RunCLI
-from training.plan import Plan
+from training.cli import RunCLI
+from training.layers import Plan
 
-__all__ = ["Parts", "Plan", "RunCLI"]
+__all__ = ["Plan", "RunCLI"]

@@ -1,22 +1,25 @@
-"""The flags of the training command. Their defaults are in minigpt/presets."""
+"""The flags of the training command. Their defaults are in training/presets."""
 
-import re
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 import yaml
+from jsonargparse import Namespace
 from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser
 
 from lightning_modules import GPTModule
-from minigpt import __version__, arguments, settings
-from minigpt.language import BUILT_IN
-from minigpt.yaml_limits import check_yaml, describe, read_yaml
+from minigpt import __version__
+from minigpt.corpora.language import BUILT_IN
+from minigpt.decoding import settings
+from minigpt.support import arguments
+from minigpt.support.yaml_limits import read_yaml, yaml_problem
 
+LINKED = "save_seconds"
 _EVERY_EPOCH = "every epoch is validated, sampled and saved. Set its length with --data.steps_per_epoch"
 UNSUPPORTED = {
-    "logger": "a run always logs to TensorBoard, in its folder",
     "enable_checkpointing": "a run always keeps last.ckpt and best.ckpt",
     "barebones": "a run always keeps its logs and checkpoints",
     "model_registry": "checkpoints stay in the run folder",
@@ -49,21 +52,19 @@ class Data:
 class Parser(LightningArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         """jsonargparse would print all the usage, and a line for each type that it tried."""
-        if flag := re.search(r'Parser key "([\w.]+)"', message):
-            action = self._option_string_actions.get(f"--{flag[1]}")
-            expected = re.search(r"Expected a (typing\.)?(Literal\[.*?\]|<class '(\w+)'>)", message)
-            given = re.search(r"(Got|Given) value: (.*)", message)
-            message = f"bad value for --{flag[1]}" + (f": {given[2][:80]}" if given else "")
-            message += f". Expected {expected[3] or expected[2].removeprefix('Literal')}" if expected else ""
-            message += f".\n{action.help.split('. ')[0].splitlines()[0].rstrip('.')}" if action and action.help else ""
-        else:
-            message = " ".join(message.split())[:300]
-        raise ValueError(f"{message.rstrip('.')}. See --help.")
+        lines = [line.strip(" -") for line in message.splitlines()]
+        useful = [
+            line
+            for line in lines
+            if not line.startswith(("Does not validate", "Subtypes", "Errors", "Given value type"))
+        ]
+        raise ValueError(f"{' '.join(useful)[:300].rstrip('.')}. See --help.")
 
 
 def add_flags(parser: LightningArgumentParser) -> None:
     add = parser.add_argument
     add("--version", action="version", version=f"minigpt-lab {__version__}")
+    add("--seed_everything", type=int, default=0, metavar="N", help="Seeds weights, batches and samples. -1 is fresh.")
     add(
         "--language",
         type=str,
@@ -102,7 +103,7 @@ def add_flags(parser: LightningArgumentParser) -> None:
     )
     add(
         "--samplers",
-        type=list[dict[str, int | float | str | list[int | float | str] | None]],
+        type=list[dict[str, Any]],
         default=settings.DEFAULT,
         metavar="YAML",
         help="The decoding settings to watch, as in '[{temperature: 0}, {temperature: 0.8, top_p: 0.9}]'.",
@@ -120,6 +121,8 @@ def add_flags(parser: LightningArgumentParser) -> None:
     parser.add_class_arguments(GPTModule, "model", skip={"vocabulary", "seed"}, instantiate=False)
     parser.add_class_arguments(Data, "data", instantiate=False)
     parser.add_lightning_class_args(Trainer, "trainer")
+    # A logger's save_dir is only known once the run has its folder. A link, from any flag, makes it optional.
+    parser.link_arguments(LINKED, "trainer.logger.init_args.save_dir", str)
 
 
 def read_config(file: Path) -> dict[str, Any]:
@@ -129,20 +132,30 @@ def read_config(file: Path) -> dict[str, Any]:
     try:
         config = yaml.safe_load(read_yaml(file))
     except yaml.YAMLError as error:
-        raise ValueError(f"{file}: {describe(error)}") from None
+        raise ValueError(f"{file}: {yaml_problem(error)}") from None
     if not isinstance(config, dict):
         raise ValueError(f"{file} is not a config. It needs lines of `key: value`, as --print_config shows.")
     return config
 
 
-def split(words: list[str]) -> tuple[list[dict[str, Any]], str | None, list[str]]:
-    """The config files' contents, the prompt, and the words that are left for jsonargparse."""
+def only_given(parser: LightningArgumentParser, source: dict[str, Any] | list[str]) -> dict[str, Any]:
+    """What a config file or the flags say, with no defaults."""
+    stand_in = {LINKED: -math.inf}  # a link needs its source
+    if isinstance(source, dict):
+        given = {key: value for key, value in source.items() if value is not None}  # --print_config writes nulls
+        found = parser.parse_object(stand_in | given, defaults=False)
+    else:
+        found = parser.parse_args(source, Namespace(**stand_in), defaults=False)
+    return {key: value for key, value in found.as_dict().items() if (key, value) not in stand_in.items()}
+
+
+def split(words: list[str]) -> tuple[list[dict[str, Any]], dict[str, Any], list[str]]:
+    """The config files' contents, the flags that are read as `minigpt` reads them, and the words for jsonargparse."""
     first = arguments.Parser(prog="minigpt-train", add_help=False, allow_abbrev=False)
     first.add_argument("-c", "--config", action="append", default=[])
-    first.add_argument("--samplers")
+    first.add_argument("--samplers", action="append", default=[])
     arguments.add_prompt_flags(first, "")
     found, others = first.parse_known_args(words)
-    if found.samplers is not None:
-        check_yaml(found.samplers, "--samplers")
-        others.append(f"--samplers={found.samplers}")
-    return [read_config(Path(file)) for file in found.config], arguments.given_prompt(found), others
+    samplers = [setting for text in found.samplers for setting in settings.parse(text)]
+    read = {"prompt": arguments.given_prompt(found), "samplers": samplers or None}
+    return [read_config(Path(file)) for file in found.config], {k: v for k, v in read.items() if v is not None}, others

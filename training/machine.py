@@ -5,9 +5,13 @@ import logging
 import platform
 import threading
 import warnings
+from typing import Any
 
 import torch
 from lightning.pytorch.accelerators import CUDAAccelerator
+
+from datamodules import CorpusDataModule, TextDataModule
+from lightning_modules import GPTModule
 
 WORTH_A_GPU = 5e8  # parameters × tokens in a step. Below it, a step is mostly the time of launching kernels
 
@@ -26,6 +30,17 @@ def prepare_process() -> None:
     threading.excepthook = lambda crash: (
         None if isinstance(crash.exc_value, OSError) else threading.__excepthook__(crash)
     )
+
+
+def device_options(options: dict[str, Any], module: GPTModule, data: CorpusDataModule) -> dict[str, Any]:
+    """The trainer's accelerator and precision, where the user left them open."""
+    accelerator, precision = options["accelerator"], options["precision"]
+    if accelerator == "auto":
+        work = sum(weight.numel() for weight in module.parameters()) * data.batch_size * data.context
+        accelerator = default_accelerator(work, options["devices"])
+    if precision is None and isinstance(data, TextDataModule) and has_fast_bfloat16(accelerator):
+        precision = "bf16-mixed"
+    return {"accelerator": accelerator, "precision": precision}
 
 
 def default_accelerator(work: float, processes: object) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from minigpt.text import Text
+from minigpt.corpora.text import Text
 
 Flat = dict[str, Any]  # a config with dotted keys, as flags spell them
 
@@ -14,11 +14,9 @@ MOST_PASSES = 6  # over a text. Beyond that, a model without dropout starts to r
 
 
 def shipped(name: str) -> Flat:
-    return (
-        {}
-        if name == "default"
-        else flatten(yaml.safe_load((files("minigpt") / "presets" / f"{name}.yaml").read_bytes()))
-    )
+    if name == "default":
+        return {}
+    return flatten(yaml.safe_load((files("training") / "presets" / f"{name}.yaml").read_bytes()))
 
 
 def recipe(language: str | None) -> Flat:

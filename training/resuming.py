@@ -7,12 +7,12 @@ from typing import Any
 
 import yaml
 
-from minigpt import settings
-from minigpt.checkpoint import KEY, read_checkpoint, write_checkpoint
-from minigpt.display import show_argument
-from minigpt.events import own_files
-from minigpt.files import write_whole
-from minigpt.folder import RunFolder
+from minigpt.decoding import settings
+from minigpt.runs.checkpoint import KEY, read_checkpoint, write_checkpoint
+from minigpt.runs.events import own_files
+from minigpt.runs.folder import RunFolder
+from minigpt.support.display import show_argument
+from minigpt.support.files import write_whole
 from training.flags import read_config
 from training.recipes import Flat, flatten
 
@@ -63,6 +63,8 @@ def find_origin(given: Flat) -> Origin:
         return _in_place(RunFolder(resume))
     if file := file or resume:
         checkpoint, home = read_checkpoint(file), RunFolder(Path(file).parent.parent)
+        if not checkpoint[KEY]["config"]:
+            raise ValueError(f"{file} was saved by a Trainer of your own. Resume it there, with fit(ckpt_path=...).")
         newest = home.newest_checkpoint() if home.wrote(checkpoint[KEY].get("logs", {})) else None
         if newest and newest.samefile(file) and (not folder or folder.path.resolve() == home.path.resolve()):
             return _in_place(home)
@@ -73,6 +75,8 @@ def find_origin(given: Flat) -> Origin:
 def _in_place(folder: RunFolder) -> Origin:
     newest = folder.newest_checkpoint()
     checkpoint = read_checkpoint(newest) if newest else None
+    if checkpoint and not checkpoint[KEY]["config"]:
+        raise ValueError(f"{newest} was saved by a Trainer of your own. Resume it there, with fit(ckpt_path=...).")
     logs = checkpoint[KEY].get("logs", {}) if checkpoint else {}
     alone = checkpoint and not folder.config.exists() and not folder.samples.exists()
     if not (alone or folder.has_our_config() or folder.wrote(logs)):
@@ -114,7 +118,7 @@ def naming_code(config: Flat) -> Flat:
             return isinstance(value, list) and any(isinstance(s, dict) and settings.names_code(s) for s in value)
         if key in ("trainer.strategy", "trainer.accelerator", "trainer.profiler"):  # a plain word is one of Lightning's
             return bool(value) and not re.fullmatch(r"\w+", str(value))
-        return bool(value) and key in ("trainer.callbacks", "trainer.logger", "trainer.plugins")
+        return value not in (None, True, []) and key in ("trainer.callbacks", "trainer.logger", "trainer.plugins")
 
     return {key: value for key, value in config.items() if names_code(key, value)}
 

@@ -12,9 +12,9 @@ from rich.text import Text
 
 from callbacks import Samples
 from lightning_modules import GPTModule
-from minigpt.display import show_argument, show_line, show_token, show_typed
-from minigpt.terminal import Terminal
-from training.plan import Plan
+from minigpt.support.display import show_argument, show_line, show_token, show_typed
+from minigpt.support.terminal import Terminal
+from training.layers import Plan
 
 SHOWN_TOKENS, SHOWN_CHARACTERS = 8, 56
 EVERY_EPOCH = show_argument("text=1000,images=1000")
@@ -23,37 +23,39 @@ EVERY_EPOCH = show_argument("text=1000,images=1000")
 def show_start(folder: Path, plan: Plan, module: GPTModule, trainer: Trainer) -> None:
     parameters = sum(weight.numel() for weight in module.model.parameters())
     verb = f"Resuming at step {plan.origin.step}:" if plan.origin.step else "Training"
-    device = f"{trainer.world_size} × " * (trainer.world_size > 1) + trainer.strategy.root_device.type
+    device = trainer.strategy.root_device.type
+    if trainer.world_size > 1:
+        device = f"{trainer.world_size} × {device}"
     what = f"a {module.model.shape.block} MiniGPT of {parameters:,} parameters on {plan.corpus.name}"
     Terminal().say(show_line(f"{verb} {what} ({device}, {trainer.precision}), in {folder}"))
 
 
 def show_results(samples: Samples, metrics: Mapping[str, Any]) -> None:
     terminal, report = Terminal(), samples.report
-    assert report
-    loss = float(metrics["val/loss"])
-    if samples.baseline is None:
-        terminal.say(f"\nval/loss {loss:.4f} = floor {metrics['val/floor']:.4f} + kl {metrics['val/kl']:.1e}")
-    else:
-        bits, trigram = loss / math.log(2), samples.baseline / math.log(2)
+    assert report and samples.observer
+    loss, logits, truth = float(metrics["val/loss"]), report.next_token.logits, report.next_token.truth
+    if truth is None:
+        bits, trigram = loss / math.log(2), metrics["bits_per_character/trigram"]
         terminal.say(f"\nval/loss {loss:.4f}, or {bits:.2f} bits per character. Counting trigrams gives {trigram:.2f}.")
+    else:
+        terminal.say(f"\nval/loss {loss:.4f} = floor {metrics['val/floor']:.4f} + kl {metrics['val/kl']:.1e}")
 
-    rows = {"learned": report.logits.softmax(-1)} | ({} if samples.truth is None else {"true": samples.truth})
-    shown = rows["learned"].argsort(descending=True)[:SHOWN_TOKENS].tolist()
-    shown = sorted(shown) if len(report.logits) <= SHOWN_TOKENS else shown
+    rows = {"learned": logits.softmax(-1)} | ({} if truth is None else {"true": truth})
+    shown = logits.argsort(descending=True)[:SHOWN_TOKENS].tolist()
+    shown = sorted(shown) if len(logits) <= SHOWN_TOKENS else shown
     terminal.say()
     terminal.table(
         [
-            f'after "{show_typed(samples.prompt[-20:])}"',
-            *(show_token(samples.corpus.tokenizer.tokens[i]) for i in shown),
+            f'after "{show_typed(samples.observer.prompt[-20:])}"',
+            *(show_token(report.next_token.tokens[i]) for i in shown),
         ],
         ([name, *(f"{probs[i]:.3f}" for i in shown)] for name, probs in rows.items()),
     )
 
-    names = ["repeated", "copied"] if samples.truth is None else ["tv", "lost"]
+    names = ["repeated", "copied"] if truth is None else ["tv", "lost"]
     table: list[list[str | Text]] = []
-    for sampler, texts, scores in zip(samples.samplers, report.texts, report.scores, strict=True):
-        sample = Text(show_line(texts[0]))
+    for sampler, written, scores in zip(samples.samplers, report.written, report.scores, strict=True):
+        sample = Text(show_line(written.texts[0]))
         sample.truncate(max(20, min(SHOWN_CHARACTERS, terminal.width - 32)))
         table.append([sampler.label, *(f"{scores[name]:.3f}" for name in names), sample])
     terminal.say()

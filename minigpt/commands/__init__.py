@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from minigpt import __version__
-from minigpt.arguments import Parser
-from minigpt.process import command, quick_imports
+from minigpt.support.arguments import Parser
+from minigpt.support.process import command, quick_imports
 
 COMMANDS = {
     "sample": "Write text with a trained run.",

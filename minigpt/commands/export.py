@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from minigpt.commands.flags import RUN_HELP
-from minigpt.display import show_line
-from minigpt.export import export
-from minigpt.run import load
+from minigpt.runs.export import export
+from minigpt.runs.loading import load
+from minigpt.support.display import show_line
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -1,35 +1,29 @@
 """The flags that several commands share."""
 
-import inspect
 import json
-import re
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-import yaml
-
-from minigpt import settings
-from minigpt.sampler import Sampler
-from minigpt.yaml_limits import check_yaml
+from minigpt.decoding import settings
+from minigpt.decoding.sampler import OPTIONS, ORDERS
 
 RUN_HELP = "A run folder, which means its best.ckpt, or a checkpoint file."
 
 
 def add_sampler_flags(parser: ArgumentParser, several: bool) -> None:
     note = "Several values are compared side by side. With no sampler flag, a run's own settings are used."
-    group = parser.add_argument_group("sampler", note if several else None)
-    docstrings = dict(re.findall(r'(\w+): .*\n +"""(.*)"""', inspect.getsource(Sampler)))
-    for name in settings.FIELDS:
-        default = getattr(Sampler, name)
-        group.add_argument(
-            f"--{name}",
-            type=int if default is None else type(default),
-            nargs="+" if several else None,
-            action="extend" if several else "store",
-            metavar="NAME" if name == "order" else "X",
-            help=f"{docstrings[name]} (default: {'all' if default is None else default})",
-        )
-    group.add_argument(
+    add = parser.add_argument_group("sampler", note if several else None).add_argument
+    how: dict[str, Any] = {"nargs": "+", "action": "extend"} if several else {}
+    for name, option in OPTIONS.items():
+        kind, default = int if option.values.whole else float, "off" if option.default is None else option.default
+        add(f"--{name}", type=kind, metavar="X", help=f"{option.help} (default: {default})", **how)
+    add(
+        "--order",
+        metavar="NAME",
+        help=f"Whose order the stages follow: {', '.join(ORDERS)}. (default: the first)",
+        **how,
+    )
+    add(
         "--samplers",
         action="append",
         metavar="YAML",
@@ -40,25 +34,8 @@ def add_sampler_flags(parser: ArgumentParser, several: bool) -> None:
 def given_settings(flags: Namespace) -> list[Any]:
     """The settings that the flags ask for, which may be none."""
     setting = {name: getattr(flags, name) for name in settings.FIELDS if getattr(flags, name) is not None}
-    listed = []
-    for text in flags.samplers or ():
-        check_yaml(text, "--samplers")
-        some = _numbers(yaml.load(text, yaml.BaseLoader))
-        settings.samplers_from(some)
-        listed += some
+    listed = [each for text in flags.samplers or () for each in settings.parse(text)]
     return [*listed, setting] if setting else listed
-
-
-def _numbers(value: Any) -> Any:
-    """Text that reads as a number becomes one. YAML's own rule would leave 1e-3 as text."""
-    if isinstance(value, list):
-        return [_numbers(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _numbers(item) for key, item in value.items()}
-    try:
-        return int(value) if value.removeprefix("-").isdigit() else float(value)
-    except (ValueError, AttributeError):
-        return value or None
 
 
 def add_json_flag(parser: ArgumentParser) -> None:

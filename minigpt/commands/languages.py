@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from minigpt.commands.flags import add_json_flag, print_json
-from minigpt.language import BUILT_IN, Language
-from minigpt.terminal import Terminal
+from minigpt.corpora.language import BUILT_IN, Language
+from minigpt.support.terminal import Terminal
 
 
 def add_arguments(parser: ArgumentParser) -> None:

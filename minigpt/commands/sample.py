@@ -3,11 +3,11 @@
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 
-from minigpt.arguments import add_prompt_flags, chosen_seed, given_prompt
 from minigpt.commands.flags import RUN_HELP, add_json_flag, add_sampler_flags, given_settings, print_json
-from minigpt.display import read_typed, show_text
-from minigpt.run import load
-from minigpt.settings import samplers_from
+from minigpt.decoding.settings import samplers_from
+from minigpt.runs.loading import load
+from minigpt.support.arguments import add_prompt_flags, chosen_seed, given_prompt
+from minigpt.support.display import read_typed, show_text
 
 
 def add_arguments(parser: ArgumentParser) -> None:

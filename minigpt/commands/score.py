@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from minigpt.commands.flags import RUN_HELP, add_json_flag, add_sampler_flags, given_settings, print_json
-from minigpt.display import show_line
-from minigpt.files import refuse_overwriting, write_output
-from minigpt.process import quick_imports
-from minigpt.run import load
-from minigpt.settings import samplers_from, sweep
-from minigpt.terminal import Terminal
+from minigpt.decoding.settings import samplers_from, sweep
+from minigpt.runs.loading import load
+from minigpt.support.display import show_line
+from minigpt.support.files import refuse_overwriting, write_output
+from minigpt.support.process import quick_imports
+from minigpt.support.terminal import Terminal
 
 COLUMNS = ("tv", "tv_ideal", "impossible", "lost", "repeated", "copied")
 

@@ -5,9 +5,17 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from minigpt.files import write_output
+from minigpt.support.files import write_output
 
 FORMATS = ("png", "pdf", "svg")
+
+
+class Picture(Figure):
+    """A figure that a notebook shows without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(data := io.BytesIO(), format="png")
+        return data.getvalue()
 
 
 def save(figure: Figure, path: Path) -> None:

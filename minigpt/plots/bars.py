@@ -16,8 +16,9 @@ from matplotlib.path import Path
 from numpy.typing import NDArray
 from torch import Tensor
 
-from minigpt.display import show_line, show_token
+from minigpt.plots import Picture
 from minigpt.plots.lettering import outline
+from minigpt.support.display import show_line, show_token
 
 INK, FAINT, TRACK, BAR, TRUTH = "#1a1a1a", "#767676", "#eeeeee", "#4c8ec9", "#d1372c"
 MOST_TOKENS, MOST_PANELS, COLUMNS = 10, 36, 3
@@ -93,7 +94,7 @@ class _Sheet:
         self.shapes[colour].append(Path(np.asarray(path.vertices) * scale + shift, path.codes))
 
     def figure(self, width: float, height: float) -> Figure:
-        figure = Figure(figsize=(width, height), dpi=100, facecolor="white")
+        figure = Picture(figsize=(width, height), dpi=100, facecolor="white")
         for colour, paths in self.shapes.items():
             whole = Path.make_compound_path(*paths)
             patch = PathPatch(

@@ -6,23 +6,22 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from minigpt.display import show_line
-from minigpt.sampler import Sampler
+from minigpt.support.display import show_line
 
 LINEAR_BELOW = 1e-6  # the axes are logarithmic, but 0 must have a place
 
 
-def draw_tradeoff(title: str, samplers: Sequence[Sampler], scores: Sequence[Mapping[str, Any]]) -> Figure:
-    methods: dict[str, list[tuple[Sampler, Mapping[str, Any]]]] = {}
+def draw_tradeoff(title: str, samplers: Sequence[Any], scores: Sequence[Mapping[str, Any]]) -> Figure:
+    methods: dict[str, list[tuple[Any, Mapping[str, Any]]]] = {}
     for sampler, row in zip(samplers, scores, strict=True):
-        methods.setdefault(" + ".join(stage.name for stage in sampler.stages) or "temperature", []).append(
+        methods.setdefault(" + ".join(stage.name for stage in sampler.steps) or "temperature", []).append(
             (sampler, row)
         )
 
     figure = Figure(figsize=(8.5, 5.2), layout="constrained")
     axes = figure.add_subplot()
     for (method, points), marker in zip(methods.items(), itertools.cycle("osD^vP*X"), strict=False):
-        points.sort(key=lambda point: [stage.value for stage in point[0].stages] or [1])
+        points.sort(key=lambda point: [stage.value for stage in point[0].steps] or [1])
         lost, impossible = ([row[name] for _, row in points] for name in ("lost", "impossible"))
         label = f"{_plain(method)}: {_value(points[0][0])}" + f" to {_value(points[-1][0])}" * (len(points) > 1)
         axes.plot(lost, impossible, marker=marker, markersize=5, linewidth=1.2, alpha=0.8, label=label, clip_on=False)
@@ -40,8 +39,8 @@ def draw_tradeoff(title: str, samplers: Sequence[Sampler], scores: Sequence[Mapp
     return figure
 
 
-def _value(sampler: Sampler) -> str:
-    return ", ".join(f"{stage.value:g}" for stage in sampler.stages) or "1"
+def _value(sampler: Any) -> str:
+    return ", ".join(f"{stage.value:g}" for stage in sampler.steps) or "1"
 
 
 def _plain(text: str) -> str:

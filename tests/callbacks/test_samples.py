@@ -11,7 +11,7 @@ from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 import minigpt
-from callbacks.board import as_markdown
+from callbacks.reporting import as_markdown
 from tests.conftest import SHORT, train
 from tests.runs import events, outcome
 
@@ -82,12 +82,12 @@ def test_samplers_do_not_change_the_weights():
 
 def test_tensorboard_renders_a_sample_as_typed():
     sample = "*a* _b_ <script>c</script> &amp;\n\n```\n# d | [e](f) $g$"
-    page = markdown_to_safe_html(as_markdown("> ", [sample + "\x1b"], [999]))
+    page = markdown_to_safe_html(as_markdown("> ", [sample + "\x1b"], [None]))
     assert html.unescape(re.fullmatch(r"<pre><code>(.*)\n</code></pre>", page, re.S)[1]) == f"> {sample}\\x1b"
 
 
 def test_a_caret_marks_the_first_impossible_character():
-    assert as_markdown("한", ["ABBA", "ABCA"], [2, 4]).splitlines() == [
+    assert as_markdown("한", ["ABBA", "ABCA"], [2, None]).splitlines() == [
         "    한ABBA",
         "        ^ impossible: B",
         "    한ABCA",

@@ -4,7 +4,7 @@ import pytest
 from datamodules import LanguageDataModule, TextDataModule
 from datamodules.shuffling import shuffled_batch
 from minigpt import Language
-from minigpt.text import Text
+from minigpt.corpora.text import Text
 
 
 @pytest.mark.parametrize("kind", ["fresh", "fixed", "text"])

@@ -1,8 +1,11 @@
 import pytest
 import torch
+from lightning.pytorch import Trainer
 
 from lightning_modules import GPTModule
 from lightning_modules.muon import MuonAdamW
+from tests.conftest import train
+from tests.runs import events
 
 
 def test_muon_and_adamw_step_as_pytorchs_own_do():
@@ -36,3 +39,24 @@ def test_a_frozen_layer_stays_as_it_is():
     MuonAdamW([{"params": [frozen, free], "muon": 1, "weight_decay": 0.1}], torch.float32).step()
     assert frozen.eq(1).all()
     assert free.ne(1).all()
+
+
+def test_muon_treats_queries_keys_and_values_as_three_matrices():
+    module = GPTModule(4, block="modern", heads=2, optimizer="muon", lr=1.0, decay=0)
+    module.trainer = Trainer(max_steps=1, logger=False)
+    module.trainer.strategy.connect(module)
+    module.trainer.fit_loop.max_epochs = -1
+    weight = module.model.blocks[0].attention.qkv.weight
+    before = weight.detach().clone()
+    rotations = [torch.linalg.qr(torch.randn(16, 16)).Q for _ in range(3)]
+    weight.grad = torch.cat([scale * rotation for scale, rotation in zip((1, 1e-2, 1e-4), rotations, strict=True)])
+    module.configure_optimizers().step()
+    singular_values = torch.linalg.svdvals((before - weight.detach()).view(3, 16, 16))
+    assert singular_values.min() > 0.6  # as one matrix, the faint two would hardly move
+    assert singular_values.max() < 1.3
+
+
+def test_the_modern_block_learns_text_better_than_trigrams(text_file):
+    train("--text", text_file, "--preset", "quick", "--model.width", 48, "--model.context", 32, "--length", 4)
+    logged = events("runs/words")
+    assert logged["bits_per_character/model"][-1][1] < logged["bits_per_character/trigram"][-1][1]

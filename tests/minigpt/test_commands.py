@@ -14,8 +14,8 @@ from rich.cells import cell_len
 
 import minigpt
 from minigpt import commands
-from minigpt.display import for_windows
 from minigpt.plots import bars, lettering
+from minigpt.support.display import for_windows
 from tests.conftest import SHORT, files_in, train
 
 KOREAN = ["--logits", 3, 2, 1, 0.5, 0.2, "--tokens", "니", "는", "도", "을", "요"]
@@ -198,7 +198,7 @@ def test_an_error_in_a_users_stage_keeps_its_traceback(source, minigpt_command, 
 def test_only_a_lack_of_memory_is_called_that(refusal, monkeypatch):
     assert "no checkpoint at allocate" in refusal(commands.main, "sample", "allocate")
     monkeypatch.setattr("minigpt.commands.sample.load", functools.partial(lambda n, *_: torch.empty(n), 2**60))
-    monkeypatch.setattr("minigpt.process.is_users_own", lambda error: False)
+    monkeypatch.setattr("minigpt.support.process.is_users_own", lambda error: False)
     assert "Out of memory" in refusal(commands.main, "sample", "run")
 
 
@@ -214,3 +214,9 @@ def test_only_a_lack_of_memory_is_called_that(refusal, monkeypatch):
 def test_a_printed_argument_pastes_into_powershell_and_git_bash(argument, typed):
     assert for_windows(argument) == typed
     assert shlex.split(typed) == [str(argument).replace("\\", "/")]
+
+
+def test_python_explains_as_the_command_does(abc_run, minigpt_command):
+    explanation = minigpt.load(abc_run).explain("AB", [minigpt.Sampler(top_p=0.5)])
+    assert str(explanation) == minigpt_command("explain", abc_run, "--prompt", "AB", "--top_p", 0.5).rstrip()
+    assert "&lt;b&gt;" in minigpt.explain([1, 2], minigpt.Sampler(top_k=1), ["<b>", "x"])._repr_html_()

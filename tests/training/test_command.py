@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -94,7 +95,7 @@ def test_every_flag_has_help(capsys):
         (["--language", "klingon"], "one of: abc, even"),
         (["--language", "abc", "--text", "short.txt"], "Give one of them"),
         (["--preset", "fast"], "'lesson', 'quick'"),
-        (["--model.layers", "two"], "--model.layers: two. Expected int"),
+        (["--model.layers", "two"], "model.layers.*int.*two"),
         (["--model.layers", "0"], "layers must be"),
         (["--model.heads", "3"], "multiple of 3"),
         (["--model.width", "8192", "--model.layers", "99"], "parameters: .* past the limit"),
@@ -120,7 +121,9 @@ def test_every_flag_has_help(capsys):
         (["--trainer.max_epochs", "0"], "max_epochs must be"),
         (["--trainer.max_time", "00:00:01:00"], "not supported"),
         (["--trainer.accelerator", "tpu"], "Check the --trainer flags"),
-        (["--trainer.precision", "7"], "--trainer.precision"),
+        (["--trainer.precision", "7"], "trainer.precision"),
+        (["--trainer.logger", "false"], "always logs"),
+        (["validate"], "needs a trained run"),
         (["--config", "nowhere.yaml"], "no config file"),
         (["--config", "short.txt"], "config"),
         (["--text", "nowhere.txt"], "no text file"),
@@ -233,3 +236,31 @@ def test_make_refuses_an_old_python_before_it_makes_anything():
     result = subprocess.run(["make", "train", f"PYTHON={sys.executable} old.py"], capture_output=True, text=True)
     assert "3.11 or later, not 3.9" in result.stderr
     assert not Path(".venv").exists()
+
+
+@pytest.mark.parametrize("logger", ["CSVLogger", "[{class_path: CSVLogger, init_args: {name: lightning_logs}}]"])
+def test_an_extra_logger_writes_inside_the_run_and_a_score_is_monitored(logger):
+    stopper = "{class_path: EarlyStopping, init_args: {monitor: tv/greedy, stopping_threshold: 1}}"
+    train(*SHORT, "--trainer.logger", logger, "--trainer.callbacks", stopper)
+    assert os.listdir() == ["runs"]
+    assert "tv/greedy" in Path("runs/abc/lightning_logs/version_0/metrics.csv").read_text()
+    assert events("runs/abc")["tv/greedy"][-1][0] == 10
+
+
+def test_validate_reports_and_writes_nothing(abc_run, capsys):
+    before = files_in(abc_run)
+    train("validate", "--ckpt_path", abc_run / "checkpoints/best.ckpt")
+    train("validate", "--resume", abc_run)
+    assert capsys.readouterr().out.count("val/loss 0.2243 = floor 0.2243") == 2
+    assert files_in(abc_run) == before
+    assert not os.listdir()
+
+
+def test_runs_in_threads_equal_runs_alone():
+    def run(folder, seed):
+        train_command.main([*SHORT, "--model.dropout", "0.1", "--seed_everything", str(seed), "--run_dir", folder])
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(run, "ab", (1, 2)))
+    run("alone", 2)
+    assert differences("b", "alone") == []

@@ -1,0 +1,77 @@
+"""Turns Ctrl-C and SIGTERM into a stop that loses nothing."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any
+
+from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint
+
+from callbacks.checkpoints import Checkpoints, agree, is_between_steps
+
+
+class Stopped(BaseException):
+    """A signal ended training."""
+
+    def __init__(self, number: int) -> None:
+        self.exit_code = 128 + number
+
+
+class Signals(Checkpoint):
+    """Finishes the step, has `Checkpoints` save it, and raises `Stopped`.
+
+    It is a `Checkpoint` so that Lightning calls it last. List it after `Checkpoints`.
+    """
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self.number, self.received_at = 0, 0.0
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        _handle(self._note)  # in place of Lightning's handler, which saves nothing. Lightning restores the old one
+
+    on_sanity_check_start = on_train_start
+
+    def _note(self, number: int, frame: FrameType | None) -> None:
+        if self.number == number == signal.SIGINT and time.monotonic() - self.received_at > 0.5:
+            raise Stopped(number)  # a second Ctrl-C does not wait. A launcher's echo of the first comes sooner
+        if not self.number:
+            self.number, self.received_at = number, time.monotonic()
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        if is_between_steps(trainer, batch_idx) and (number := agree(trainer, self.number)):
+            for callback in trainer.checkpoint_callbacks:
+                if isinstance(callback, Checkpoints):
+                    callback.save(trainer, pl_module)
+            raise Stopped(number)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if number := agree(trainer, self.number):
+            raise Stopped(number)
+
+
+@contextmanager
+def stop_at_once() -> Iterator[None]:
+    """Covers Lightning's set-up, where there is nothing to save yet. `Signals` takes over when training starts."""
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        raise Stopped(number)
+
+    before = _handle(stop)
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _handle(handler: Callable[[int, FrameType | None], None]) -> dict[int, Any]:
+    """Returns the handlers that it replaced. Only the main thread gets signals."""
+    if threading.current_thread() is not threading.main_thread():
+        return {}
+    return {number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM)}

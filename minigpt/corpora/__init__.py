@@ -1,0 +1,1 @@
+"""What a model learns: languages and their truth, texts, and tokenizers."""

@@ -1,0 +1,109 @@
+"""A language: text whose true next-token probabilities are known."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from minigpt import limits
+from minigpt.corpora.chain import Chain
+from minigpt.corpora.language_file import Definition, Rule, read_language
+from minigpt.corpora.tokenizer import Vocabulary
+from minigpt.corpora.windows import Validation
+from minigpt.support.streams import Purpose, stream
+
+BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "languages").glob("*.yaml"))}
+
+
+class Language:
+    """A hidden Markov chain whose edges emit characters."""
+
+    usual_context = 16
+
+    def __init__(self, name: str, definition: Definition) -> None:
+        self.name, self.rules, self.description = name, definition.rules, definition.description
+        self.tokenizer = Vocabulary("".join(rule.emit for rule in self.rules))
+        totals: dict[str, float] = defaultdict(float)
+        for rule in self.rules:
+            totals[rule.state] += rule.weight
+        self.states = {state: i for i, state in enumerate(totals)}
+        ids = {token: i for i, token in enumerate(self.tokenizer.tokens)}
+        self.chain = Chain(
+            len(ids),
+            [
+                (self.states[state], [ids[c] for c in emit], self.states[to], weight / totals[state])
+                for state, emit, to, weight in self.rules
+                if weight
+            ],
+        )
+        opening = self.next_token_probs("")
+        self.prompt = definition.prompt or max(opening, key=opening.__getitem__)
+        self.next_token_probs(self.prompt)
+
+    @classmethod
+    def load(cls, source: str | os.PathLike[str]) -> "Language":
+        """A built-in language by its name, or a YAML file."""
+        path = BUILT_IN.get(source, Path(source)) if isinstance(source, str) else Path(source)
+        if not path.is_file():
+            raise ValueError(
+                f"{source} is no built-in language and no file. Give a YAML file, or one of: {', '.join(BUILT_IN)}."
+            )
+        definition = read_language(path)
+        try:
+            return cls(path.stem, definition)
+        except ValueError as error:
+            raise ValueError(f"{path}: {'prompt: ' if definition.prompt else ''}{error}") from None
+
+    @cached_property
+    def lead_in(self) -> str:
+        """What comes before a beginning: a text that leaves the language in its first state, between phrases."""
+        return self.tokenizer.decode(self.chain.lead_in(32, stream(Purpose.LEAD_IN)))
+
+    def next_token_probs(self, context: str) -> dict[str, float]:
+        """The truth: the next token's exact distribution, given this context and nothing before it."""
+        ids = self.tokenizer.encode(context)
+        for _, t, probs in self.chain.truth(np.array([ids], dtype=np.int64)):
+            if not probs.any():
+                before, culprit = self.tokenizer.decode(ids[: t - 1][-20:]), self.tokenizer.tokens[ids[t - 1]]
+                raise ValueError(
+                    f"The language {self.name} cannot produce this text: {culprit!r} (character {t}) "
+                    f"is impossible after {before!r}."
+                )
+        return dict(zip(self.tokenizer.tokens, probs[0].tolist(), strict=True))
+
+    def truth_after(self, ids: Sequence[int], context: int | None = None) -> torch.Tensor:
+        """The truth (V,), given only what a model with this context can see of the ids."""
+        visible = ids if context is None else ids[-context:]
+        return torch.tensor(list(self.next_token_probs(self.tokenizer.decode(visible)).values()))
+
+    def validation(self, context: int, count: int | None = None) -> Validation:
+        """The windows that every run is measured on, whatever its seed, with the truth at each position."""
+        V = len(self.tokenizer)
+        count = min(max(2**20 // (context * V), 256), 4096) if count is None else count
+        limits.check("windows", count, least=2)
+        limits.check("true probabilities in the windows", count * context * V)
+        drawn = self.chain.windows(count, context, stream(Purpose.VALIDATION))
+        ids, repeats = np.unique(drawn, axis=0, return_counts=True)
+        truth = np.empty((len(ids), context, V), dtype=np.float32)
+        for rows, t, probs in self.chain.truth(ids):
+            if t > 0:
+                truth[rows, t - 1] = np.where(probs > 0, np.maximum(probs, 1e-37), 0)  # possible in float32 too
+        weights = torch.from_numpy(repeats).float().unsqueeze(1).expand(-1, context)
+        return Validation(torch.from_numpy(ids), torch.from_numpy(truth), weights)
+
+    def record(self) -> dict[str, Any]:
+        """The definition in plain values, as a checkpoint holds it."""
+        return {"name": self.name, "rules": [list(rule) for rule in self.rules], "prompt": self.prompt}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Language":
+        return cls(record["name"], Definition([Rule(*rule) for rule in record["rules"]], record["prompt"], ""))
+
+    def __repr__(self) -> str:
+        size = f"tokens={len(self.tokenizer)}, states={len(self.states)}, edges={len(self.rules)}"
+        return f"Language({self.name!r}, {size}, prompt={self.prompt!r})"

@@ -1,0 +1,1 @@
+"""Logits to text: the stages, the sampler, generation, beam search and explanation."""

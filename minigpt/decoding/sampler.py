@@ -1,0 +1,135 @@
+"""The sampler: how a model's logits become the probabilities that a token is drawn from."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, make_dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from minigpt.decoding import fast_sampling
+from minigpt.decoding.declaring import STAGES, is_number
+from minigpt.decoding.steps import Step, label_of, run, users_step
+
+OPTIONS = {option.name: option for stage in STAGES.values() for option in (stage.option, *stage.also)}
+# Where each engine runs its own stages. * stands for those that it lacks, and then the user's.
+ORDERS = {
+    "transformers": "temperature top_k top_p min_p typical_p epsilon_cutoff eta_cutoff *",
+    "vllm": "temperature min_p top_k top_p *",
+    "llama.cpp": "top_k typical_p top_p min_p * temperature",
+}
+
+_Options: Any = make_dataclass(
+    "Options",
+    [(name, float if o.default is not None else float | None, o.default) for name, o in OPTIONS.items()],
+    frozen=True,
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Sampler(_Options):  # type: ignore[misc]
+    """A decoding setting, with a field for each stage. Every default is neutral: `Sampler()` changes nothing."""
+
+    order: str = "transformers"
+    """Whose order the stages follow: transformers, vllm or llama.cpp."""
+    custom: Mapping[Callable[..., Tensor], float] = field(default_factory=dict, hash=False)
+    """Stages of your own, each with its value. They follow the last built-in filter."""
+
+    def __post_init__(self) -> None:
+        for name, option in OPTIONS.items():
+            object.__setattr__(self, name, option.checked(getattr(self, name)))
+        if not isinstance(self.order, str) or self.order not in ORDERS:
+            raise ValueError(f"order must be one of {', '.join(ORDERS)}, not {self.order!r}.")
+        if not isinstance(self.custom, Mapping) or not all(
+            callable(function) and is_number(value) for function, value in self.custom.items()
+        ):
+            raise ValueError("custom must map each stage's function to a number, as in {top_a: 0.2}.")
+
+    def probs(self, logits: Tensor, history: Any = None) -> Tensor:
+        """The probabilities (..., V) that it draws from, given logits (..., V) and the ids so far (..., T)."""
+        logits, history = self._checked(logits, history)
+        fast_sampling.require_finite(logits.amax(-1))
+        return run(self.steps, logits, history).softmax(-1)
+
+    def sample(self, logits: Tensor, generator: torch.Generator | None = None, history: Any = None) -> Tensor:
+        """One token id (...) for each row of logits (..., V), drawn from exactly `probs(logits, history)`."""
+        logits, history = self._checked(logits, history)
+        if logits.ndim != 2:
+            rows = logits.reshape(-1, logits.shape[-1])
+            history = None if history is None else history.reshape(len(rows), history.shape[-1])
+            return self.sample(rows, generator, history).view(logits.shape[:-1])
+        return fast_sampling.sample(self.steps, logits, history, _PRIVATE if generator is None else generator)
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        """The stages that are not neutral, in the order in which they run."""
+        return self._steps_in(self.order)
+
+    @cached_property
+    def reads_history(self) -> bool:
+        return any("history" in step.stage.wants for step in self.steps)
+
+    @cached_property
+    def label(self) -> str:
+        """Reads `greedy`, `T=0.5`, `top_k=2` or `T=0.8,top_p=0.9`."""
+        parts = []
+        for step in self._steps_in("transformers"):
+            parts.append(step.label)
+            parts += [label_of(name, value) for name, value in step.options.items() if value != OPTIONS[name].default]
+        parts = list(dict.fromkeys(parts)) or ["T=1"]
+        return ",".join(parts if self.order == "transformers" else [*parts, f"order={self.order}"])
+
+    @property
+    def setting(self) -> dict[str, Any]:
+        """The built-in fields that are not at their defaults, as flags and configs hold them."""
+        changed = {
+            name: getattr(self, name) for name, option in OPTIONS.items() if getattr(self, name) != option.default
+        }
+        return changed if self.order == "transformers" else changed | {"order": self.order}
+
+    def _steps_in(self, order: str) -> tuple[Step, ...]:
+        on = {name: stage for name, stage in STAGES.items() if getattr(self, name) != stage.option.default}
+        steps = {
+            name: Step(stage, getattr(self, name), {key: getattr(self, key) for key in stage.wants if key in OPTIONS})
+            for name, stage in on.items()
+        }
+        own, found = ORDERS[order].split(), []
+        for name in own:
+            if name == "*":
+                found += [step for other, step in steps.items() if other not in own]
+                found += [users_step(function, value) for function, value in self.custom.items()]
+            elif name in steps:
+                found.append(steps[name])
+        return tuple(found)
+
+    def _checked(self, logits: Any, history: Any) -> tuple[Tensor, Tensor | None]:
+        """Logits in float32 or better, and a history for each of their rows if any stage reads it."""
+        if not isinstance(logits, Tensor):
+            logits = torch.as_tensor(logits)
+        if logits.ndim == 0 or logits.shape[-1] == 0:
+            raise ValueError(f"Logits need a last dimension of at least one token, not the shape {(*logits.shape,)}.")
+        logits = logits if logits.dtype in (torch.float32, torch.float64) else logits.float()
+        if not self.reads_history:
+            return logits, None
+        ids = torch.as_tensor(() if history is None else history, device=logits.device)
+        if ids.numel() and (ids.is_floating_point() or ids.min() < 0 or ids.max() >= logits.shape[-1]):
+            raise ValueError(f"history must hold token ids, from 0 to {logits.shape[-1] - 1}.")
+        try:
+            return logits, ids.long().expand(*logits.shape[:-1], ids.shape[-1])
+        except (RuntimeError, IndexError):
+            raise ValueError(
+                f"history {(*ids.shape,)} needs a row for each row of logits {(*logits.shape,)}."
+            ) from None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, which holds functions that cannot be pickled."""
+        return {name: getattr(self, name) for name in (*OPTIONS, "order", "custom")}
+
+    def __repr__(self) -> str:
+        fields = self.setting | ({"custom": self.custom} if self.custom else {})
+        return f"Sampler({', '.join(f'{name}={value!r}' for name, value in fields.items())})"
+
+
+_PRIVATE = torch.Generator()  # sampling never touches the global random state
+_PRIVATE.seed()

@@ -1,0 +1,113 @@
+"""Lists of samplers, from the plain values that flags and config files hold."""
+
+import importlib
+import itertools
+import math
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import yaml
+from torch import Tensor
+
+from minigpt import limits
+from minigpt.decoding.declaring import STAGES
+from minigpt.decoding.sampler import OPTIONS, Sampler
+from minigpt.support.process import is_users_own
+from minigpt.support.yaml_limits import check_yaml
+
+FIELDS = [*OPTIONS, "order"]
+Setting = Mapping[str, Any]
+
+DEFAULT: list[dict[str, Any]] = [
+    *({"temperature": t} for t in (0, 0.5, 1, 1.5, 2)),
+    {"top_k": 2},
+    {"top_p": 0.5},
+    {"top_p": 0.9},
+]
+
+
+def parse(text: str) -> list[Any]:
+    """What was typed for --samplers, in either command."""
+    check_yaml(text, "--samplers")
+    return _listed(yaml.load(text, yaml.BaseLoader))
+
+
+def samplers_from(settings: Sampler | Sequence[Sampler | Setting]) -> list[Sampler]:
+    """A list as a value stands for a sampler with each. A key like `module.function` imports a user's stage."""
+    samplers = []
+    for setting in _listed([settings] if isinstance(settings, Sampler) else settings):
+        samplers += [setting] if isinstance(setting, Sampler) else _grid(setting)
+        limits.check("settings", len(samplers), least=0)
+    by_label: dict[str, Sampler] = {}
+    for sampler in samplers:
+        if by_label.setdefault(sampler.label, sampler).custom != sampler.custom:
+            raise ValueError(f"Two different settings have the label {sampler.label}. Rename one of the stages.")
+    return _listed(list(by_label.values()))
+
+
+def _listed(settings: Any) -> list[Any]:
+    if (
+        not isinstance(settings, list | tuple)
+        or not settings
+        or not all(isinstance(s, Mapping | Sampler) for s in settings)
+    ):
+        raise ValueError("--samplers needs a list of settings, as in '[{temperature: 0}, {top_p: 0.9}]'.")
+    return _numbers(list(settings))
+
+
+def _numbers(value: Any) -> Any:
+    """Text that reads as a number becomes one. YAML's own rule would leave 1e-3 as text."""
+    if isinstance(value, list):
+        return [_numbers(item) for item in value]
+    if isinstance(value, Mapping):
+        return {key: _numbers(item) for key, item in value.items()}
+    try:
+        return int(value) if value.removeprefix("-").isdigit() else float(value)
+    except (ValueError, AttributeError):
+        return None if value in ("", "null") else value
+
+
+def _grid(setting: Setting) -> list[Sampler]:
+    grid = {str(key): value if isinstance(value, list) else [value] for key, value in setting.items()}
+    limits.check("settings", math.prod(map(len, grid.values())), least=0)
+    return [_sampler(dict(zip(grid, values, strict=True))) for values in itertools.product(*grid.values())]
+
+
+def names_code(setting: Setting) -> bool:
+    return any("." in str(key) for key in setting)
+
+
+def sweep(vocabulary: int) -> list[Setting]:
+    """Each method across its range."""
+    grids = {name: list(stage.sweep) for name, stage in STAGES.items() if stage.sweep}
+    grids["top_k"] = [k for k in grids["top_k"] if k < vocabulary]
+    return [{name: values} for name, values in grids.items()]
+
+
+def _sampler(setting: Setting) -> Sampler:
+    built_in, custom = {}, {}
+    for key, value in setting.items():
+        if key.replace("-", "_") in FIELDS:
+            built_in[key.replace("-", "_")] = value
+        elif names_code({key: value}) and value is not None:
+            custom[_import_stage(key)] = value
+        else:
+            raise ValueError(
+                f"Unknown sampler setting {key!r}. Put a space after each colon, "
+                f"and use {', '.join(FIELDS)} or your own module.function."
+            )
+    return Sampler(**built_in, custom=custom)
+
+
+def _import_stage(name: str) -> Callable[..., Tensor]:
+    module, _, function = name.rpartition(".")
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # an installed command does not look there by itself
+    try:
+        return getattr(importlib.import_module(module), function)
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        if is_users_own(error):
+            raise
+        raise ValueError(f"Cannot import the stage {name}: {error}. Its file belongs in the current folder.") from None

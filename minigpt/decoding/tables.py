@@ -1,0 +1,68 @@
+"""An explanation, laid out as sentences and tables."""
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from minigpt.decoding import stages
+from minigpt.support.display import show_line, show_token
+from minigpt.support.page import Page
+
+if TYPE_CHECKING:
+    from minigpt.decoding.explanation import Explanation
+
+
+def lay_out(explanation: "Explanation") -> Page:
+    logits, outcomes = explanation.logits, explanation.outcomes
+    shown, rest = shown_tokens(explanation)
+    names = [show_token(explanation.tokens[i]) for i in shown.tolist()]
+    if len(rest):
+        names.append(f"{len(rest):,} more")
+
+    def by_row(values: Tensor) -> list[float]:
+        return [*values[shown].tolist(), values[rest].sum().item()][: len(names)]
+
+    def column(probs: Tensor, zero: str) -> list[str]:
+        cells = [zero if p == 0 else f"{p:.4f}" if p >= 5e-5 else f"{p:.0e}" for p in by_row(probs)]
+        return [*cells, f"{entropy(probs):.3f}"]
+
+    page = Page()
+    page.heading(show_line(explanation.title))
+    page.say(f"The greedy pick is {names[0]}. The entropy is {entropy(logits.softmax(-1)):.3f} nats.")
+    for note in explanation.notes:
+        page.say(show_line(note))
+    columns = [("token", [*names, "entropy"]), ("logit", [f"{x:.2f}" for x in logits[shown].tolist()])]
+    columns += [(heading, column(truth, "0")) for heading, truth in explanation.truths.items()]
+    columns.append(("softmax", column(logits.softmax(-1), "0")))
+    reasons = []
+    for outcome in outcomes:
+        if not outcome.effects:
+            columns.append((outcome.label, column(outcome.probs, "0")))
+        for i, effect in enumerate(outcome.effects):
+            heading = f"then {effect.label}" if i else effect.label
+            columns.append((heading, column(effect.probs, "cut")))
+            reasons.append(f"{'  ' if i else ''}{heading} {effect.why}.")
+    page.table(columns)
+    for reason in reasons:
+        page.say(reason)
+
+    if draws := int(outcomes[0].counts.sum()):
+        page.heading(f"{draws:,} draws, with the expected count in brackets")
+        columns = [("token", [*names, "not the leader"])]
+        for outcome in outcomes:
+            pairs = zip(by_row(outcome.counts), by_row(outcome.probs), strict=True)
+            cells = [f"{n:.0f} ({p * draws:.1f})" for n, p in pairs]
+            columns.append((outcome.label, [*cells, f"{1 - outcome.counts[shown[0]] / draws:.1%}"]))
+        page.table(columns)
+    return page
+
+
+def shown_tokens(explanation: "Explanation") -> tuple[Tensor, Tensor]:
+    """The ids that get a row each, likeliest first, and the rest."""
+    shown, rest = torch.argsort(explanation.logits, descending=True, stable=True).tensor_split([explanation.rows])
+    return shown, rest
+
+
+def entropy(probs: Tensor) -> float:
+    return abs(stages.entropy(probs.log()).item())

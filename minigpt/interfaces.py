@@ -1,0 +1,45 @@
+"""What generation, scores and explanations need of a model and of a tokenizer, and all that they use.
+
+Shape letters: B batch, T tokens, V vocabulary. Tensors cross these interfaces on the CPU.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from torch import Tensor
+
+
+class Cache(Protocol):
+    """What a model remembers of B texts while it reads them."""
+
+    def feed(self, ids: Tensor) -> Tensor:
+        """Reads the texts' start (B, T), or later one more token (B, 1). Returns the next token's logits (B, V)."""
+
+    def select(self, rows: Tensor) -> None:
+        """Goes on with these texts, in this order. A row may come twice."""
+
+    def clear(self) -> None:
+        """Forgets all that it has read."""
+
+
+class Model(Protocol):
+    context: int
+    """How many tokens it can see."""
+
+    def __call__(self, ids: Tensor) -> Tensor:
+        """Ids (B, T) to the logits (B, T, V) of each position's next token."""
+
+    def new_cache(self) -> Cache: ...
+
+
+class Tokenizer(Protocol):
+    @property
+    def tokens(self) -> Sequence[str]:
+        """Each token's text, by id."""
+
+    def encode(self, text: str) -> list[int]: ...
+
+    def decode(self, ids: Sequence[int]) -> str: ...
+
+    def speller(self, prompt: Sequence[int]) -> Callable[[int], str]:
+        """A function that takes the tokens after a prompt in turn, and returns the text that each one adds."""

@@ -1,0 +1,94 @@
+"""What a checkpoint holds beyond Lightning's own entries, and how one is read without running any code."""
+
+import io
+import os
+import warnings
+import zipfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from minigpt.corpora.language import Language
+from minigpt.corpora.text import Text
+from minigpt.models.gpt import Shape
+from minigpt.runs.folder import keep
+
+FORMAT = 2
+KEY = "minigpt"
+
+
+def about_model(shape: Shape, corpus: Language | Text | None) -> dict[str, Any]:
+    """The entry under KEY, in plain values. The training command adds its config, and callbacks their own parts."""
+    return {
+        "format": FORMAT,
+        "shape": asdict(shape),
+        "tokens": corpus.tokenizer.tokens if corpus else None,
+        "prompt": corpus.prompt if corpus else None,
+        "language": corpus.record() if isinstance(corpus, Language) else None,
+        "text": corpus.record() if isinstance(corpus, Text) else None,
+        "config": None,
+    }
+
+
+def identity(about: dict[str, Any]) -> object:
+    """What makes two corpora the same, wherever their files are."""
+    return about["language"]["rules"] if about["language"] else about["text"]["sha256"]
+
+
+def write_checkpoint(checkpoint: dict[str, Any], path: str | os.PathLike[str]) -> None:
+    torch.save(checkpoint, data := io.BytesIO())
+    Path(path).parent.mkdir(exist_ok=True)
+    keep(Path(path), data.getbuffer())
+
+
+def read_checkpoint(path: str | os.PathLike[str], of_minigpt: bool = True) -> dict[str, Any]:
+    if not Path(path).is_file():
+        raise FileNotFoundError(
+            f"There is no checkpoint at {path}. Give a run folder, such as runs/abc, or a .ckpt file."
+        )
+    file = io.BytesIO(Path(path).read_bytes())  # closed at once, so that training can replace it
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            if zipfile.ZipFile(file).testzip():  # torch.load never looks at the checksums
+                raise zipfile.BadZipFile
+            file.seek(0)
+            checkpoint = torch.load(file, map_location="cpu", weights_only=True)
+        except Exception:  # torch raises whatever its parser trips over
+            raise ValueError(
+                f"{path} is damaged, or holds more than weights and plain values, so it was not loaded. "
+                "Use another checkpoint of the run, such as best.ckpt or last.ckpt."
+            ) from None
+    about = checkpoint.get(KEY) if isinstance(checkpoint, dict) else None
+    if isinstance(about, dict) and isinstance(about.get("format"), int) and about["format"] > FORMAT:
+        raise ValueError(
+            f"{path} has format {about['format']}, newer than this version's {FORMAT}. Upgrade MiniGPT Lab to open it."
+        )
+    if isinstance(about, dict) and about.keys() >= {
+        "format",
+        "shape",
+        "tokens",
+        "prompt",
+        "language",
+        "text",
+        "config",
+    }:
+        return upgraded(checkpoint)
+    if of_minigpt:
+        raise ValueError(f"{path} is not a MiniGPT Lab checkpoint. Give one of a GPTModule.")
+    return dict(checkpoint)
+
+
+def upgraded(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    """A checkpoint of any released format, as the current one."""
+    about = checkpoint[KEY]
+    if about["format"] == 1:
+        config = about["config"]
+        hparams = {"vocabulary": about["shape"]["vocabulary"], "seed": config["seed_everything"], **config["model"]}
+        stopped = any(state.get("stopping_reason") for state in checkpoint["callbacks"].values())
+        text = about["text"] and about["text"] | {"links": False}
+        about = about | {"format": 2, "text": text, "samplers": config["samplers"], "stopped_early": stopped}
+        checkpoint = checkpoint | {"hyper_parameters": hparams, KEY: about}
+    return checkpoint

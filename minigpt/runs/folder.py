@@ -1,0 +1,135 @@
+"""A run folder: its files, its lock, and its logs as a checkpoint knew them."""
+
+import itertools
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from minigpt.runs import events
+from minigpt.support import files
+
+HEADER = "MiniGPT Lab run."  # how its config.yaml starts
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self.config = self.path / "config.yaml"
+        self.samples = self.path / "samples.jsonl"
+        self.checkpoints = self.path / "checkpoints"
+        self.last, self.best = self.checkpoints / "last.ckpt", self.checkpoints / "best.ckpt"
+        self.unsaved = self.path / ".unsaved"  # there from the start until the first checkpoint
+
+    @classmethod
+    def create_next(cls, name: str) -> "RunFolder":
+        """Makes runs/<name>, or else runs/<name>-2, and so on."""
+        Path("runs").mkdir(exist_ok=True)
+        for number in itertools.count(1):
+            path = Path("runs", name if number == 1 else f"{name}-{number}")
+            try:
+                path.mkdir()
+            except FileExistsError:
+                continue
+            break
+        return cls(path)
+
+    def holds_run(self) -> bool:
+        """Whether a new run here would write over something."""
+        return any(file.exists() for file in (self.config, self.last, self.best, *self._logs()))
+
+    def has_our_config(self) -> bool:
+        return self.config.is_file() and HEADER.encode() in self.config.read_bytes()[:200]
+
+    def wrote(self, logs: Mapping[str, int]) -> bool:
+        """Whether a checkpoint that lists these logs was saved here. Event files' names are unique."""
+        listed = [name for name in logs if name != self.samples.name]
+        return any((self.path / name).is_file() for name in listed) if listed else self.has_our_config()
+
+    def has_logged_training(self) -> bool:
+        """Whether the logs go beyond epoch 0, the model before training."""
+        lines = self.samples.read_bytes().split(b"\n")[:-1] if self.samples.exists() else []
+        later = any(not line.startswith(b'{"epoch": 0,') for line in lines)
+        return later or any(b"train/loss" in file.read_bytes() for file in events.own_files(self.path))
+
+    def newest_checkpoint(self) -> Path | None:
+        return current(self.last) or current(self.best)
+
+    def best_checkpoint(self) -> Path | None:
+        return current(self.best) or current(self.last)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system holds the lock, so a process that dies leaves none in the way."""
+        if self.path.exists() and not self.path.is_dir():
+            raise NotADirectoryError(f"{self.path} is a file, not a run folder. Choose another --run_dir.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise OSError(
+                f"Another process is training in {self.path}. Stop it first, or choose another --run_dir."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def log_sizes(self) -> dict[str, int]:
+        """Puts the logs safely on disk, and says how far each has got. A checkpoint keeps this."""
+        logs = self._logs()
+        for log in logs:
+            with open(log, "ab") as file:
+                os.fsync(file.fileno())
+        return {log.name: log.stat().st_size for log in logs}
+
+    def rewind(self, sizes: Mapping[str, int]) -> None:
+        """Drops what was logged after a checkpoint, since training is about to log it again.
+
+        No file is deleted: an open TensorBoard would stop following the run.
+        """
+        for log in self._logs():
+            if log.stat().st_size > sizes.get(log.name, 0):
+                os.truncate(log, sizes.get(log.name, 0))
+        for log in events.own_files(self.path):
+            events.retire_settings(log)
+        for file in (self.config, self.last, self.best, _spare(self.last), _spare(self.best)):
+            files.partial(file).unlink(missing_ok=True)
+
+    def settle(self, patience: float = 0.0) -> list[Path]:
+        """Moves spare checkpoints into place. Returns those that must wait still."""
+        for path in (self.best, self.last):
+            with suppress(FileNotFoundError, PermissionError):
+                files.replace(_spare(path), path, patience)
+        return [spare for spare in map(_spare, (self.best, self.last)) if spare.exists()]
+
+    def _logs(self) -> list[Path]:
+        return [*self.path.glob(self.samples.name), *events.own_files(self.path)]
+
+
+def current(checkpoint: Path) -> Path | None:
+    """The file that holds a checkpoint now, if any does."""
+    return next((file for file in (_spare(checkpoint), checkpoint) if file.exists()), None)
+
+
+def keep(checkpoint: Path, data: memoryview) -> None:
+    """Saves a checkpoint. While another program holds it open, as Windows allows, a spare file stands in."""
+    if _spare(checkpoint).exists():
+        files.write_whole(_spare(checkpoint), data)
+        with suppress(PermissionError):
+            _spare(checkpoint).replace(checkpoint)
+        return
+    try:
+        files.write_whole(checkpoint, data)
+    except PermissionError as error:
+        try:
+            files.write_whole(_spare(checkpoint), data)
+        except PermissionError:
+            raise error from None
+
+
+def _spare(checkpoint: Path) -> Path:
+    return checkpoint.with_stem(f"{checkpoint.stem}-newer")

@@ -1,0 +1,125 @@
+"""A model with its tokenizer, and all that can be asked of the two."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from minigpt import limits
+from minigpt.corpora.language import Language
+from minigpt.decoding.explanation import Explanation, explain
+from minigpt.decoding.prompt import Prompt
+from minigpt.decoding.sampler import Sampler
+from minigpt.decoding.settings import Setting
+from minigpt.decoding.window import Window
+from minigpt.decoding.writing import Sample, write
+from minigpt.interfaces import Model, Tokenizer
+from minigpt.support.display import show_typed
+
+TOKENS_AT_ONCE = 2**15  # samples are generated in batches that see about this many tokens
+
+
+class Run(ABC):
+    """`minigpt.load` makes one."""
+
+    path: Path
+    model: nn.Module
+    tokenizer: Tokenizer
+    prompt: str
+    """Where samples start unless another prompt is given."""
+    language: Language | None = None
+    samplers: list[Sampler]
+    """The settings that it is explained and scored under unless others are given."""
+
+    @abstractmethod
+    def as_model(self) -> Model:
+        """`model` as it is now, with any hooks, behind the interface."""
+
+    @abstractmethod
+    def prepare(self, prompt: str | None = None) -> Prompt: ...
+
+    @abstractmethod
+    def clean(self, text: str) -> str:
+        """A text as the model would spell it. Raises a ValueError if it cannot."""
+
+    @torch.inference_mode()
+    def logits(self, prompt: str | None = None) -> Tensor:
+        """The next token's logits (V,), given as much of the prompt as the model can see."""
+        return self._logits(self.prepare(prompt))
+
+    def next_token_probs(self, prompt: str | None = None, sampler: Sampler | None = None) -> dict[str, float]:
+        given = self.prepare(prompt)
+        probs = (sampler or Sampler()).probs(self._logits(given), given.ids)
+        return dict(zip(self.tokenizer.tokens, probs.tolist(), strict=True))
+
+    def explain(
+        self,
+        prompt: str | None = None,
+        samplers: Sampler | Sequence[Sampler | Setting] | None = None,
+        draws: int = 0,
+        seed: int = 0,
+        rows: int = 12,
+    ) -> Explanation:
+        """What `minigpt explain` shows: each stage's work on the token after the prompt."""
+        given, context = self.prepare(prompt), self.as_model().context
+        samplers = self.samplers if samplers is None else samplers
+        found = explain(self._logits(given), samplers, self.tokenizer.tokens, given.ids, draws, seed, rows)
+        visible = self.tokenizer.decode(given.ids[-context:])
+        found.title = f'The next token after "{"…" if len(visible) > 40 else ""}{show_typed(visible[-40:])}"'
+        if self.language:
+            try:
+                found.truths["truth"] = self.language.truth_after(given.ids, context)
+            except ValueError as error:
+                found.notes.append(f"{error} So there is no truth to compare with.")
+        return found
+
+    def generate(
+        self,
+        prompt: str | None = None,
+        length: int = 200,
+        samples: int = 1,
+        sampler: Sampler | None = None,
+        seed: int = 0,
+        stop: str | Sequence[str] | None = None,
+        stride: int | None = None,
+    ) -> list[str]:
+        """Continuations of the prompt, without it. Each ends after `length` characters, or just before a `stop`."""
+        pieces: dict[int, list[str]] = {}
+        for sample, piece in self.stream(prompt, length, samples, sampler, seed, stop, stride):
+            pieces.setdefault(sample, []).append(piece)
+        return ["".join(pieces.get(sample, ())) for sample in range(samples)]
+
+    def stream(
+        self,
+        prompt: str | None = None,
+        length: int = 200,
+        samples: int = 1,
+        sampler: Sampler | None = None,
+        seed: int = 0,
+        stop: str | Sequence[str] | None = None,
+        stride: int | None = None,
+    ) -> Iterator[tuple[int, str]]:
+        """As `generate`, but yields (sample, new text) while it writes."""
+        given, model = self.prepare(prompt), self.as_model()
+        limits.check("length", length, least=0)
+        limits.check("samples", samples)
+        limits.check("characters in all samples", samples * length, least=0)
+        limits.check_whole("seed", seed, least=0)
+        stops = [self.clean(text) for text in ([stop] if isinstance(stop, str) else stop or ())]
+        if not all(stops):
+            raise ValueError("The stop text is empty. Give at least one character, or leave it out.")
+        batch = max(1, TOKENS_AT_ONCE // model.context)
+        for first in range(0, samples, batch):
+            texts = [Sample(self.tokenizer, given, length, stops) for _ in range(min(batch, samples - first))]
+            yield from write(model, given, [sampler or Sampler()], [texts], seed, first, stride)
+
+    @abstractmethod
+    def score(self, samplers: Sequence[Sampler] | None = None, windows: int | None = None) -> dict[str, Any]:
+        """What `minigpt score --json` prints."""
+
+    def _logits(self, prompt: Prompt) -> Tensor:
+        with torch.inference_mode():
+            return prompt.constrain(Window(self.as_model()).start(prompt.ids))[0]

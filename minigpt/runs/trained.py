@@ -1,0 +1,97 @@
+"""A MiniGPT, loaded from its checkpoint alone."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from minigpt.corpora.language import Language
+from minigpt.corpora.text import Text, lead_in, text_files
+from minigpt.corpora.tokenizer import Vocabulary
+from minigpt.decoding import settings
+from minigpt.decoding.prompt import Prompt
+from minigpt.decoding.sampler import Sampler
+from minigpt.models.adapters import CachedGPT
+from minigpt.models.gpt import MiniGPT, Shape
+from minigpt.runs.checkpoint import KEY, identity
+from minigpt.runs.run import Run
+from minigpt.scores.per_token import TokenScorer
+from minigpt.scores.written import write_samples
+
+
+class TrainedRun(Run):
+    model: MiniGPT
+    tokenizer: Vocabulary
+
+    def __init__(self, path: Path, checkpoint: dict[str, Any]) -> None:
+        self.path, self.step, self._about = path, checkpoint["global_step"], checkpoint[KEY]
+        self.tokenizer, self.prompt = Vocabulary(self._about["tokens"]), self._about["prompt"]
+        self.config: dict[str, Any] = self._about["config"] or {}
+        self.model = MiniGPT.from_weights(Shape(**self._about["shape"]), checkpoint["state_dict"])
+        # Loading imports no code, so settings with a user's stage are left out.
+        built_in = [s for s in self._about.get("samplers", settings.DEFAULT) if not settings.names_code(s)]
+        self.samplers = settings.samplers_from(built_in or [{}])
+
+    @cached_property
+    def language(self) -> Language | None:  # type: ignore[override]
+        """What the run was trained on, or None for text."""
+        return Language.from_record(self._about["language"]) if self._about["language"] else None
+
+    def as_model(self) -> CachedGPT:
+        return CachedGPT(self.model)
+
+    def prepare(self, prompt: str | None = None) -> Prompt:
+        """An empty prompt stands for what comes before a beginning."""
+        text = self.prompt if prompt is None else prompt
+        return Prompt(
+            self.tokenizer.encode(text or (self.language.lead_in if self.language else lead_in(self.tokenizer)))
+        )
+
+    def clean(self, text: str) -> str:
+        return self.tokenizer.decode(self.tokenizer.encode(text))
+
+    def score(self, samplers: Sequence[Sampler] | None = None, windows: int | None = None) -> dict[str, Any]:
+        """`windows` is how many of a language's windows to measure on."""
+        samplers, model = self.samplers if samplers is None else samplers, self.as_model()
+        if self.language:
+            overall, each = TokenScorer(self.language.validation(model.context, windows), samplers)(model)
+        elif windows is not None:
+            raise ValueError("--windows is for languages. A text is always scored on all of its held-out part.")
+        else:
+            text = self._text()
+            overall, each = TokenScorer(text.validation(model.context))(model)
+            if samplers:
+                written = write_samples(model, self.tokenizer, text, self.prepare(), samplers, count=8, length=256)
+                each = [dict(one.scores) for one in written]
+        rows = [{"label": sampler.label, **scores} for sampler, scores in zip(samplers, each, strict=True)]
+        return {"loss": None, "floor": None, "kl": None, **overall, "samplers": rows}
+
+    def same_corpus(self, other: "TrainedRun") -> bool:
+        return identity(self._about) == identity(other._about)
+
+    def same_run(self, other: "TrainedRun") -> bool:
+        """Whether the two are checkpoints of one run, or copies of one checkpoint."""
+        ours, theirs = ({name for name in run._about.get("logs", ()) if "tfevents" in name} for run in (self, other))
+        return bool(ours & theirs) or all(map(torch.equal, self.model.parameters(), other.model.parameters()))
+
+    def files(self) -> list[Path]:
+        """The checkpoint, and the files that the run learned from."""
+        source = Path(self._about["text"]["path"] if self._about["text"] else self.config.get("language") or self.path)
+        return [self.path, *(text_files(source) if source.is_dir() else [source])]
+
+    def _text(self) -> Text:
+        record = self._about["text"]
+        if not Path(record["path"]).exists():
+            raise FileNotFoundError(f"This run's text is no longer at {record['path']}. Put it back there to score it.")
+        text = Text(record["path"], record["encoding"], record["links"])
+        if text.sha256 != record["sha256"]:
+            raise ValueError(f"{text.path} has changed since this run trained on it. Restore it to score the run.")
+        return text
+
+    def __repr__(self) -> str:
+        corpus = self.language.name if self.language else Path(self._about["text"]["path"]).name
+        parameters = sum(weight.numel() for weight in self.model.parameters())
+        model = f"block={self.model.shape.block!r}, parameters={parameters}"
+        return f"Run({str(self.path)!r}, corpus={corpus!r}, step={self.step}, {model})"

@@ -1,0 +1,1 @@
+"""Distances from the truth, for a token and for a whole text."""

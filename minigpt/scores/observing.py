@@ -1,0 +1,68 @@
+"""One look at a model in training: what each sampler writes, and its scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from minigpt.corpora.language import Language
+from minigpt.corpora.text import Text
+from minigpt.corpora.windows import Validation
+from minigpt.decoding.explanation import Explanation, explain
+from minigpt.decoding.prompt import Prompt
+from minigpt.decoding.sampler import Sampler
+from minigpt.decoding.window import Window
+from minigpt.interfaces import Model, Tokenizer
+from minigpt.scores.per_token import Means, TokenScorer
+from minigpt.scores.written import Written, write_samples
+
+
+@dataclass(frozen=True)
+class Report:
+    """The lists have an entry for each sampler."""
+
+    next_token: Explanation
+    written: list[Written]
+    scores: list[Means]
+
+
+@dataclass
+class Observer:
+    tokenizer: Tokenizer
+    corpus: Language | Text | None
+    validation: Validation | None
+    prompt: str
+    samplers: Sequence[Sampler]
+    count: int
+    length: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        self.ids = self.tokenizer.encode(self.prompt or (self.corpus.lead_in if self.corpus else "\n"))
+        self.scorer = None
+        if isinstance(self.corpus, Language) and self.validation:
+            self.corpus.truth_after(self.ids)  # refuses a prompt that the language cannot produce
+            self.scorer = TokenScorer(self.validation, self.samplers)
+
+    @property
+    def score_names(self) -> list[str]:
+        if isinstance(self.corpus, Language):
+            return ["tv", "tv_ideal", "impossible", "lost", "valid", "repeated"]
+        return ["repeated", "copied"] if self.corpus else ["repeated"]
+
+    @torch.inference_mode()
+    def __call__(self, model: Model) -> Report | None:
+        """None if the model has blown up, which is for its module to report."""
+        prompt = Prompt(self.ids)
+        logits = prompt.constrain(Window(model).start(prompt.ids))[0]
+        if not logits.amax().isfinite():
+            return None
+        next_token = explain(logits, self.samplers, self.tokenizer.tokens, prompt.ids)
+        written = write_samples(
+            model, self.tokenizer, self.corpus, prompt, self.samplers, self.count, self.length, self.seed
+        )
+        scores: list[Means] = [dict(each.scores) for each in written]
+        if self.scorer and isinstance(self.corpus, Language):
+            next_token.truths["truth"] = self.corpus.truth_after(prompt.ids, model.context)
+            scores = [own | exact for own, exact in zip(scores, self.scorer(model)[1], strict=True)]
+        return Report(next_token, written, scores)

@@ -1,0 +1,80 @@
+"""The command line as people type it, for both commands."""
+
+import re
+import secrets
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext
+from typing import Any, NoReturn
+
+import webencodings
+
+from minigpt import limits
+from minigpt.support.display import read_typed
+
+VALUE = "\0"  # hides a value's leading dash from argparse. No real argument can hold it
+PROMPT_HELP = r"\n, \t and \\ are read. An empty one starts from scratch."
+PROMPT_FILE_HELP = "Take the prompt from a file, exactly as it is. - is standard input."
+
+
+class Parser(ArgumentParser):
+    """Takes `--top-p` for `--top_p`, and `-ing`, `-inf` or `--` as the value that a flag is waiting for."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        for kind in (None, str, int, float, read_typed):
+            self.register("type", kind, lambda word, kind=kind or str: kind(word.removeprefix(VALUE)))
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        wanted = {flag: action.nargs for action in self._actions for flag in action.option_strings}
+        words, waiting, several = [], False, False
+        for word in args:
+            name = underscored(word).partition("=")[0]
+            if name not in wanted and word.startswith("-") and (waiting or (several and not _is_flag(word))):
+                words.append(VALUE + word)
+                waiting = False
+                continue
+            words.append(underscored(word))
+            waiting = name in wanted and wanted[name] != 0 and "=" not in word
+            several = wanted.get(name) == "+" if word.startswith("-") else several
+        return super().parse_known_args(words, namespace)
+
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message.replace(VALUE, '')}. See {self.prog} --help.")
+
+
+def underscored(word: str) -> str:
+    name, equals, value = word.partition("=")
+    return "--" + name[2:].replace("-", "_") + equals + value if _is_flag(name) else word
+
+
+def _is_flag(word: str) -> bool:
+    return bool(re.match(r"--[a-z]", word))
+
+
+def add_prompt_flags(parser: ArgumentParser, purpose: str) -> None:
+    flags = parser.add_mutually_exclusive_group()
+    flags.add_argument(
+        "--prompt", type=read_typed, metavar="TEXT", help=f"{purpose} {PROMPT_HELP} (default: the run's own)"
+    )
+    flags.add_argument("--prompt_file", metavar="FILE", help=f"{PROMPT_FILE_HELP} (default: none)")
+
+
+def given_prompt(flags: Namespace) -> str | None:
+    if flags.prompt_file is None:
+        return flags.prompt
+    with nullcontext(sys.stdin.buffer) if flags.prompt_file == "-" else open(flags.prompt_file, "rb") as file:
+        data = file.read(limits.MOST["bytes of a prompt file"] + 1)
+    limits.check("bytes of a prompt file", len(data), least=0)
+    try:
+        return webencodings.decode(data, "utf-8", errors="strict")[0]
+    except UnicodeDecodeError:
+        raise ValueError(f"{flags.prompt_file} is not text in UTF-8 or UTF-16. Save it as UTF-8.") from None
+
+
+def chosen_seed(seed: int, flag: str = "--seed") -> int:
+    """-1 asks for a fresh seed."""
+    if seed == -1:
+        seed = secrets.randbelow(10**6)
+        print(f"The seed is {seed}. Repeat this with {flag} {seed}", file=sys.stderr)
+    return seed

@@ -1,0 +1,87 @@
+"""How both commands behave as processes: a quick start, UTF-8 output, and short errors."""
+
+import errno
+import gc
+import importlib
+import io
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from minigpt.support.display import show_text
+
+OUR_MODULES = ("minigpt", "training", "callbacks", "datamodules", "lightning_modules", "train", "__main__")
+IN_YOUR_CODE = "This error is in a stage of your own."
+
+
+@contextmanager
+def command(name: str) -> Iterator[None]:
+    """A user's mistake ends as a line or two on stderr, and a non-zero exit."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        yield
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
+    except (ValueError, OSError, FloatingPointError, MemoryError, RuntimeError) as error:
+        if is_closed_pipe(error):  # the reader, such as `head`, has seen enough
+            discard_output()
+            return
+        if is_users_own(error):
+            raise
+        if isinstance(error, MemoryError) or _is_out_of_memory(error):
+            message = "Out of memory. Use a smaller model, batch or context, or fewer samples."
+        elif isinstance(error, RuntimeError):
+            raise
+        elif isinstance(error, OSError) and error.strerror:
+            place = error.filename or "A write failed"
+            message = f"{place}: {error.strerror}. Check the path, its permissions and the free space."
+        else:
+            message = str(error)
+        print(f"{name}: error: {show_text(message)}", file=sys.stderr)
+        raise SystemExit(1) from None
+
+
+def is_users_own(error: BaseException) -> bool:
+    """Whether an error came through the user's code, such as a stage or a callback, whose traceback they need."""
+    frames = traceback.walk_tb(error.__traceback__)
+    modules = {frame.f_globals.get("__name__", "__main__").partition(".")[0] for frame, _ in frames}
+    others = modules - {*OUR_MODULES, *sys.stdlib_module_names}
+    if IN_YOUR_CODE in getattr(error, "__notes__", ()):
+        return True
+    return bool(others and others - importlib.import_module("importlib.metadata").packages_distributions().keys())
+
+
+def is_closed_pipe(error: BaseException) -> bool:
+    """Windows calls a write to one an invalid argument."""
+    on_windows = os.name == "nt" and isinstance(error, OSError) and error.errno == errno.EINVAL and not error.filename
+    return on_windows or isinstance(error, BrokenPipeError)
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    """PyTorch has a class for a GPU's, and only a wording for the CPU's."""
+    on_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
+    return on_cpu or type(error).__name__ == "OutOfMemoryError"
+
+
+def discard_output() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@contextmanager
+def quick_imports() -> Iterator[None]:
+    """PyTorch and Lightning make a million lasting objects. Not searching them for garbage saves 40% of the import."""
+    # By default, PyTorch's idle threads spin so long that one other busy program slows training a hundredfold.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    gc.disable()
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
+    finally:
+        gc.freeze()
+        gc.enable()
