@@ -8,6 +8,8 @@ MOST = {
     "characters in all samples": 100_000_000,
     "draws": 10_000_000,
     "settings": 1_000,
+    "num_beams": 65_536,
+    "steps of beams shown": 200,
     "vocabulary": 65_536,
     "layers": 128,
     "heads": 256,

@@ -55,8 +55,8 @@ def make_plan(parser: LightningArgumentParser, arguments: list[str]) -> Plan:
     # The first pass only learns what the user asked for. That decides the defaults of the second.
     asked = [a for a in arguments if a not in ("-h", "--help") and not a.startswith("--print_config")]
     given: Flat = {}
-    for layer in (*files, asked):
-        given = _over(given, flatten(only_given(parser, layer)))
+    for layer in [*(only_given(parser, file) for file in files), only_given(parser, asked)]:
+        given = _over(given, flatten(layer))
     given |= typed
     origin = find_origin(given)
     if given.get("seed_everything") == -1:

@@ -57,7 +57,9 @@ def show_results(samples: Samples, metrics: Mapping[str, Any]) -> None:
     for sampler, written, scores in zip(samples.samplers, report.written, report.scores, strict=True):
         sample = Text(show_line(written.texts[0]))
         sample.truncate(max(20, min(SHOWN_CHARACTERS, terminal.width - 32)))
-        table.append([sampler.label, *(f"{scores[name]:.3f}" for name in names), sample])
+        table.append(
+            [sampler.label, *("" if scores[name] is None else f"{scores[name]:.3f}" for name in names), sample]
+        )
     terminal.say()
     terminal.table(["sampler", *names, "sample"], table, left=(0, 3))
 

@@ -20,6 +20,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_prompt_flags(parser, "Explain the token after this text.")
     add("--logits", type=float, nargs="+", metavar="X", help="Explain these logits, with no run. (default: none)")
     add("--tokens", type=read_typed, nargs="+", metavar="TEXT", help="A name for each logit. (default: 0, 1, 2, ...)")
+    add("--history", type=read_typed, nargs="+", metavar="TEXT", help="The --tokens written so far. (default: none)")
+    add("--length", type=int, default=8, metavar="N", help="Steps of beam search to show. (default: %(default)s)")
     add("--draws", type=int, default=0, metavar="N", help="Draw this many tokens, and count them. (default: 0)")
     add("--seed", type=int, default=0, metavar="N", help="The seed of the draws. -1 is fresh. (default: %(default)s)")
     add("--rows", type=int, default=12, metavar="N", help="Show this many of the likeliest. (default: %(default)s)")
@@ -47,10 +49,13 @@ def run(flags: Namespace) -> None:
 def _explain(flags: Namespace) -> Explanation:
     prompt, settings, seed = given_prompt(flags), given_settings(flags) or None, chosen_seed(flags.seed)
     if flags.run is not None:
-        if flags.tokens:
-            raise ValueError("--tokens names the --logits. Leave it out with a run, which has its own.")
-        return load(flags.run).explain(prompt, settings, flags.draws, seed, flags.rows)
+        if flags.tokens or flags.history:
+            raise ValueError("--tokens and --history go with --logits. A run has its own tokens, and takes a --prompt.")
+        return load(flags.run).explain(prompt, settings, flags.draws, seed, flags.rows, flags.length)
     if prompt is not None:
         raise ValueError("--prompt needs a run. Leave it out with --logits.")
-    tokens = flags.tokens and [normalise(token) for token in flags.tokens]
-    return explain(flags.logits, settings, tokens, (), flags.draws, seed, flags.rows)
+    tokens = [normalise(token) for token in flags.tokens or map(str, range(len(flags.logits)))]
+    written = [normalise(token) for token in flags.history or ()]
+    if unknown := set(written) - set(tokens):
+        raise ValueError(f"--history has {min(unknown)!r}, which is not one of the --tokens.")
+    return explain(flags.logits, settings, tokens, list(map(tokens.index, written)), flags.draws, seed, flags.rows)

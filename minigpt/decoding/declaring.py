@@ -73,7 +73,7 @@ class Seen(NamedTuple):
 class Stage:
     """`function(logits, value)` reshapes logits (..., V), and sets what it cuts to -inf.
 
-    It may name more parameters: `history`, and any other option of the sampler.
+    It may name more parameters: `history`, `listed` (see adaptive.py), and any other option of the sampler.
     """
 
     option: Option
@@ -86,6 +86,8 @@ class Stage:
     """Options that do nothing unless this stage is on."""
     by_chance: bool = False
     """Whether its value is the probability that it runs at all."""
+    replaces: str | None = None
+    """A stage in whose place it runs."""
 
     @cached_property
     def wants(self) -> list[str]:

@@ -1,20 +1,22 @@
 """What samplers do to one set of logits, stage by stage."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from minigpt import limits
-from minigpt.decoding import stages, tables
+from minigpt.decoding import tables
 from minigpt.decoding.declaring import Seen
-from minigpt.decoding.fast_sampling import pick, shortlist
+from minigpt.decoding.fast_sampling import pick, require_finite, shortlist
 from minigpt.decoding.sampler import Sampler
 from minigpt.decoding.settings import Setting, samplers_from
-from minigpt.decoding.steps import Step
+from minigpt.decoding.shortlists import SHORTLISTS
+from minigpt.decoding.steps import Step, all_listed
 from minigpt.support.display import show_token
 from minigpt.support.page import Page
 from minigpt.support.streams import Purpose, stream
@@ -40,6 +42,8 @@ class Outcome:
     probs: Tensor
     counts: Tensor
     effects: list[Effect]
+    beams: list[list[tuple[str, float]]]
+    """For beam search: after each step, every beam's text and probability."""
 
 
 @dataclass(repr=False)
@@ -83,6 +87,7 @@ class Explanation:
                     "counts": outcome.counts.tolist(),
                     "entropy": tables.entropy(outcome.probs),
                     "stages": [{"label": e.label, "probs": e.probs.tolist(), "why": e.why} for e in outcome.effects],
+                    "beams": [[{"text": text, "p": p} for text, p in step] for step in outcome.beams],
                 }
                 for outcome in self.outcomes
             ],
@@ -103,8 +108,12 @@ def explain(
     draws: int = 0,
     seed: int = 0,
     rows: int = 12,
+    search: Callable[[Sampler], tuple[int, list[list[tuple[str, float]]]]] | None = None,
 ) -> Explanation:
-    """Explains one row of logits (V,) under each sampler, and counts `draws` tokens drawn with each."""
+    """Explains one row of logits (V,) under each sampler, and counts `draws` tokens drawn with each.
+
+    `history` is the ids that the penalties see. A run brings `search`, for beam search's first token and beams.
+    """
     logits = logits.detach().cpu() if isinstance(logits, Tensor) else torch.tensor(logits, dtype=torch.float64)
     if logits.ndim != 1:
         raise ValueError(f"explain takes one row of logits (V,), not the shape {(*logits.shape,)}.")
@@ -117,27 +126,51 @@ def explain(
     uniforms = torch.from_numpy(stream(Purpose.SAMPLE, seed, 0).random((1, draws)))  # the same for every setting
     outcomes = []
     for sampler in samplers_from([{}] if samplers is None else samplers):
-        logits, ids = sampler._checked(logits, history)
-        ids = None if ids is None else ids.unsqueeze(0)
-        left = [
-            shortlist(sampler.steps[:n], logits[None], ids).whole(len(logits))[0] for n in range(len(sampler.steps) + 1)
-        ]
-        effects = [
-            Effect(step.label, after.softmax(-1), _why(step, before, after, ids, names))
-            for step, before, after in zip(sampler.steps, left, left[1:], strict=False)
-        ]
-        probs = left[-1].softmax(-1)
-        outcomes.append(
-            Outcome(sampler.label, probs, pick(probs[None], uniforms)[0].bincount(minlength=len(probs)), effects)
-        )
+        logits, ids = sampler.checked(logits, history)
+        effects = _effects(sampler, logits, ids, names)
+        probs = effects[-1].probs if effects else logits.softmax(-1)
+        beams: list[list[tuple[str, float]]] = []
+        if sampler.num_beams > 1:
+            if not search:
+                raise ValueError("Beam search looks ahead, so it needs a run and not only logits.")
+            first, beams = search(sampler)
+            probs = F.one_hot(torch.tensor(first), len(logits)).to(logits.dtype)
+            effects[-1] = replace(effects[-1], probs=probs)
+        counts = pick(probs[None], uniforms)[0].bincount(minlength=len(probs))
+        outcomes.append(Outcome(sampler.label, probs, counts, effects, beams))
     return Explanation(names, logits, outcomes, rows)
 
 
-def _why(step: Step, before: Tensor, after: Tensor, history: Tensor | None, names: Sequence[str]) -> str:
-    given = step.given(None if history is None else history[0])
-    seen = Seen(before, after, abs(stages.entropy(before).item()), given, lambda token: show_token(names[token]))
-    rule, kept = step.stage.why(seen, step.value), after > -math.inf
-    cut = int(((before > -math.inf) & ~kept).sum())
+def _effects(sampler: Sampler, logits: Tensor, history: Tensor | None, names: Sequence[str]) -> list[Effect]:
+    """Each step's probabilities are those of the sampler that ends with it. Its reason is for a coin that says yes."""
+    require_finite(logits.amax(-1))
+    steps, effects = [*sampler.steps, *filter(None, [sampler.search])], []
+    rows = None if history is None else history[None]
+    before, listed = logits, all_listed(steps, logits)
+    for done, step in enumerate(steps, 1):
+        if step.stage.function in SHORTLISTS:
+            after = shortlist([step], before[None], None).whole(len(logits))[0]
+        else:
+            after = step(before, history, listed)
+        by_chance = any(earlier.stage.by_chance for earlier in steps[:done])
+        mixed = shortlist(sampler.steps[:done], logits[None], rows).whole(len(logits))[0] if by_chance else after
+        if by_chance and step is sampler.search:
+            before, after = mixed, (mixed := step(mixed))
+        seen = Seen(
+            before,
+            after,
+            tables.entropy(before.softmax(-1)),
+            step.given(history, listed),
+            lambda i: show_token(names[i]),
+        )
+        effects.append(Effect(step.label, mixed.softmax(-1), _why(step, seen)))
+        before, listed = after, step.relist(listed, before, after)
+    return effects
+
+
+def _why(step: Step, seen: Seen) -> str:
+    rule, kept = step.stage.why(seen, step.value), seen.after > -math.inf
+    cut = int(((seen.logits > -math.inf) & ~kept).sum())
     if step.stage.kind != "filter" and not cut:
         return rule
-    return f"{rule}: {int(kept.sum()):,} kept with a mass of {before.softmax(-1)[kept].sum():.4f}, {cut:,} cut"
+    return f"{rule}: {int(kept.sum()):,} kept with a mass of {seen.logits.softmax(-1)[kept].sum():.4f}, {cut:,} cut"

@@ -14,7 +14,7 @@ from torch import Generator, Tensor
 from minigpt.decoding import stages
 from minigpt.decoding.declaring import STAGES
 from minigpt.decoding.shortlists import SHORTLISTS, Row, draw_top_p, passing
-from minigpt.decoding.steps import Step, run
+from minigpt.decoding.steps import Step, all_listed, run
 
 SHORT = 256  # a row this short is cheaper to sort than to be clever about
 LONG = 4096  # and one this long is worth summing in two stages
@@ -31,6 +31,13 @@ class Shortlist(NamedTuple):
     def tokens(self, places: Tensor) -> Tensor:
         return places if self.ids is None else self.ids.gather(-1, places)
 
+    def log_probs(self, tokens: Tensor) -> Tensor:
+        """Of one token (B, 1) in each row. It is -inf for what is cut, and never for what is only unlikely."""
+        log_probs = self.logits.log_softmax(-1)
+        if self.ids is None:
+            return log_probs.gather(-1, tokens)
+        return torch.where(self.ids == tokens, log_probs, -math.inf).amax(-1, keepdim=True)
+
     def whole(self, vocabulary: int) -> Tensor:
         """The logits (B, V)."""
         if self.ids is None:
@@ -45,16 +52,18 @@ def shortlist(steps: Sequence[Step], logits: Tensor, history: Tensor | None) -> 
     V = logits.shape[1]
     if V <= SHORT or not logits.is_cpu:
         return Shortlist(run(steps, logits, history))
-    found, steps = Shortlist(logits.detach()), _top_k_first(steps)
-    while steps and found.logits.shape[1] > SHORT and not steps[0].is_users:
-        step = steps.pop(0)
+    found, steps, listed = Shortlist(logits.detach()), _top_k_first(steps), all_listed(steps, logits)
+    # Penalties come first, so they get the whole row.
+    while steps and found.logits.shape[1] > SHORT and not steps[0].is_users and not steps[0].stage.by_chance:
+        step, before = steps.pop(0), found.logits
         if step.stage.function in SHORTLISTS:
-            found = _narrowed(found, SHORTLISTS[step.stage.function](found.logits, step.value))
+            found = _narrowed(found, SHORTLISTS[step.stage.function](before, step.value))
         else:
-            found = Shortlist(step(found.logits, history), found.ids)
+            found = Shortlist(step(before, history, listed), found.ids)
+        listed = step.relist(listed, before, found.logits)
     if any(step.is_users for step in steps):  # it may care which token is which
         found = Shortlist(found.whole(V))
-    return Shortlist(run(steps, found.logits, history), found.ids)
+    return Shortlist(run(steps, found.logits, history, listed), found.ids)
 
 
 def sample(steps: Sequence[Step], logits: Tensor, history: Tensor | None, generator: Generator) -> Tensor:
@@ -107,11 +116,14 @@ def _ends_in_a_wide_top_p(steps: Sequence[Step]) -> bool:
 
 
 def _top_k_first(steps: Sequence[Step]) -> list[Step]:
-    """Temperature keeps the ranking, so a top-k just after it can go first. Greedy is a top-k too."""
+    """Temperature keeps the ranking, so a top-k just after it can go first. Greedy and top-h start with a top-k."""
     found: list[Step] = []
     for step in steps:
-        if step.stage.function is stages.top_k and found and found[-1].stage.function is stages.temperature:
+        after_temperature = found and found[-1].stage.function is stages.temperature
+        if step.stage.function is stages.top_k and after_temperature:
             found.insert(-1, step)
+        elif step.stage.function is stages.top_h and after_temperature:
+            found[-1:] = [Step(STAGES["top_k"], stages.TOP_H_TOKENS), found[-1], step]
         elif step.stage.function is stages.temperature and step.value == 0:
             found.append(Step(STAGES["top_k"], 1))
         else:

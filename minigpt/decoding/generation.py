@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from minigpt.decoding.adaptive import Mirostat
 from minigpt.decoding.fast_sampling import Shortlist, pick, shortlist
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sampler import Sampler
@@ -41,24 +42,28 @@ def generate(
 
 
 class Chooser:
-    """A sampler at work on N samples. It keeps what they have written, for the stages that read it."""
+    """A sampler at work on N samples. It keeps what they have written, and Mirostat's cut-offs."""
 
     def __init__(self, sampler: Sampler, prompt: Sequence[int]) -> None:
         self.sampler = sampler
         self.history = torch.tensor([prompt], dtype=torch.long) if sampler.reads_history else None
+        self.mirostat = Mirostat(sampler.mirostat_tau, sampler.mirostat_eta) if sampler.mirostat_tau else None
 
     def draw(self, logits: Tensor, uniform: Tensor) -> Draw:
         choices = self.choices(logits)
         tokens = choices.tokens(pick(choices.logits.softmax(-1), uniform))
-        self.accept(tokens)
+        self.accept(choices, tokens)
         return Draw(tokens, choices)
 
     def choices(self, logits: Tensor) -> Shortlist:
         if self.history is not None:
             self.history = self.history.expand(len(logits), -1)
-        return shortlist(self.sampler.steps, logits, self.history)
+        found = shortlist(self.sampler.steps, logits, self.history)
+        return Shortlist(self.mirostat.cut(found.logits), found.ids) if self.mirostat else found
 
-    def accept(self, tokens: Tensor) -> None:
+    def accept(self, choices: Shortlist, tokens: Tensor) -> None:
+        if self.mirostat:
+            self.mirostat.accept(choices.log_probs(tokens))
         if self.history is not None:
             self.history = torch.cat((self.history, tokens), dim=1)
 

@@ -8,16 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from minigpt.decoding import fast_sampling
+from minigpt.decoding import fast_sampling, penalties  # noqa: F401 - importing a stage declares it
+from minigpt.decoding.adaptive import Mirostat
 from minigpt.decoding.declaring import STAGES, is_number
 from minigpt.decoding.steps import Step, label_of, run, users_step
 
 OPTIONS = {option.name: option for stage in STAGES.values() for option in (stage.option, *stage.also)}
-# Where each engine runs its own stages. * stands for those that it lacks, and then the user's.
+# Where each engine runs its own stages, after the penalties. * stands for those that it lacks, and then the user's.
 ORDERS = {
-    "transformers": "temperature top_k top_p min_p typical_p epsilon_cutoff eta_cutoff *",
+    "transformers": "temperature top_h top_k top_p min_p typical_p epsilon_cutoff eta_cutoff *",
     "vllm": "temperature min_p top_k top_p *",
-    "llama.cpp": "top_k typical_p top_p min_p * temperature",
+    "llama.cpp": "top_n_sigma top_k typical_p top_p min_p xtc_probability * temperature",
 }
 
 _Options: Any = make_dataclass(
@@ -45,26 +46,42 @@ class Sampler(_Options):  # type: ignore[misc]
             callable(function) and is_number(value) for function, value in self.custom.items()
         ):
             raise ValueError("custom must map each stage's function to a number, as in {top_a: 0.2}.")
+        if self.mirostat_tau and self.num_beams > 1:
+            raise ValueError("mirostat_tau adapts to what it draws, and num_beams draws nothing. Use one of them.")
 
     def probs(self, logits: Tensor, history: Any = None) -> Tensor:
         """The probabilities (..., V) that it draws from, given logits (..., V) and the ids so far (..., T)."""
-        logits, history = self._checked(logits, history)
+        self._refuse_search()
+        logits, history = self.checked(logits, history)
         fast_sampling.require_finite(logits.amax(-1))
         return run(self.steps, logits, history).softmax(-1)
 
     def sample(self, logits: Tensor, generator: torch.Generator | None = None, history: Any = None) -> Tensor:
         """One token id (...) for each row of logits (..., V), drawn from exactly `probs(logits, history)`."""
-        logits, history = self._checked(logits, history)
+        self._refuse_search()
+        logits, history = self.checked(logits, history)
         if logits.ndim != 2:
             rows = logits.reshape(-1, logits.shape[-1])
             history = None if history is None else history.reshape(len(rows), history.shape[-1])
             return self.sample(rows, generator, history).view(logits.shape[:-1])
         return fast_sampling.sample(self.steps, logits, history, _PRIVATE if generator is None else generator)
 
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        """A logits processor for transformers' `generate`: scores (B, V) whose softmax is `probs`."""
+        if self.num_beams > 1:
+            raise ValueError("A logits processor cannot search. Give num_beams to transformers' generate itself.")
+        logits = fast_sampling.shortlist(self.steps, *self.checked(scores, input_ids)).whole(scores.shape[-1])
+        return self._mirostat.follow(input_ids, logits) if self.mirostat_tau else logits
+
     @cached_property
     def steps(self) -> tuple[Step, ...]:
-        """The stages that are not neutral, in the order in which they run."""
-        return self._steps_in(self.order)
+        """The stages that are not neutral, in the order in which they run, but for a search."""
+        return tuple(step for step in self._steps_in(self.order) if step.stage.kind != "search")
+
+    @cached_property
+    def search(self) -> Step | None:
+        """Mirostat or beam search, which only exist inside a generation."""
+        return next((step for step in self._steps_in(self.order) if step.stage.kind == "search"), None)
 
     @cached_property
     def reads_history(self) -> bool:
@@ -75,8 +92,8 @@ class Sampler(_Options):  # type: ignore[misc]
         """Reads `greedy`, `T=0.5`, `top_k=2` or `T=0.8,top_p=0.9`."""
         parts = []
         for step in self._steps_in("transformers"):
-            parts.append(step.label)
-            parts += [label_of(name, value) for name, value in step.options.items() if value != OPTIONS[name].default]
+            others = (*step.options, *(option.name for option in step.stage.also))
+            parts += [step.label, *(label_of(name, self.setting[name]) for name in others if name in self.setting)]
         parts = list(dict.fromkeys(parts)) or ["T=1"]
         return ",".join(parts if self.order == "transformers" else [*parts, f"order={self.order}"])
 
@@ -89,21 +106,31 @@ class Sampler(_Options):  # type: ignore[misc]
         return changed if self.order == "transformers" else changed | {"order": self.order}
 
     def _steps_in(self, order: str) -> tuple[Step, ...]:
-        on = {name: stage for name, stage in STAGES.items() if getattr(self, name) != stage.option.default}
-        steps = {
-            name: Step(stage, getattr(self, name), {key: getattr(self, key) for key in stage.wants if key in OPTIONS})
-            for name, stage in on.items()
-        }
-        own, found = ORDERS[order].split(), []
-        for name in own:
-            if name == "*":
-                found += [step for other, step in steps.items() if other not in own]
-                found += [users_step(function, value) for function, value in self.custom.items()]
-            elif name in steps:
-                found.append(steps[name])
-        return tuple(found)
+        steps = {}  # by the name of their place
+        for name, stage in STAGES.items():
+            if getattr(self, name) != stage.option.default:
+                options = {key: getattr(self, key) for key in stage.wants if key in OPTIONS}
+                steps[stage.replaces or name] = Step(stage, getattr(self, name), options)
+        before, _, after = (part.split() for part in ORDERS[order].partition("*"))
+        lacking = [
+            name for name in dict.fromkeys((*ORDERS["transformers"].split(), *STAGES)) if name not in before + after
+        ]
+        found = [steps[name] for name in before + lacking if name in steps]
+        found += [users_step(function, value) for function, value in self.custom.items()]
+        found += [steps[name] for name in after if name in steps]
+        return tuple(sorted(found, key=lambda step: {"penalty": 0, "search": 2}.get(step.stage.kind, 1)))
 
-    def _checked(self, logits: Any, history: Any) -> tuple[Tensor, Tensor | None]:
+    @cached_property
+    def _mirostat(self) -> Mirostat:
+        return Mirostat(self.mirostat_tau, self.mirostat_eta)
+
+    def _refuse_search(self) -> None:
+        if self.search:
+            raise ValueError(
+                f"{self.search.label} has no next-token distribution apart from a generation. Use generate."
+            )
+
+    def checked(self, logits: Any, history: Any) -> tuple[Tensor, Tensor | None]:
         """Logits in float32 or better, and a history for each of their rows if any stage reads it."""
         if not isinstance(logits, Tensor):
             logits = torch.as_tensor(logits)

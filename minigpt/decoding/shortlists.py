@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -29,10 +30,17 @@ def typical_p(logits: Tensor, p: float) -> list[Row]:
     return [_by_score(row, probs, p) for row, probs in zip(scores, logits.softmax(-1).numpy(), strict=True)]
 
 
+def top_h(logits: Tensor, share: float) -> list[Row]:
+    ids = np.stack(top_k(logits, stages.TOP_H_TOKENS))
+    kept = stages.top_h(logits.gather(-1, torch.from_numpy(ids)), share) > -np.inf
+    return [row[marks] for row, marks in zip(ids, kept.numpy(), strict=True)]
+
+
 SHORTLISTS: dict[Callable[..., Tensor], Callable[[Tensor, Any], list[Row]]] = {
     stages.top_k: top_k,
     stages.top_p: top_p,
     stages.typical_p: typical_p,
+    stages.top_h: top_h,
 }
 
 
@@ -48,7 +56,7 @@ def draw_top_p(row: Row, probs: Row, p: float, uniform: Callable[[], float]) -> 
 
 def _highest(row: Row, k: int) -> Row:
     if k == 1:
-        return row.argmax(keepdims=True)
+        return np.array([row.argmax()])
     if k >= len(row):
         return np.arange(len(row))
     if 2 * k * FOLD > len(row):

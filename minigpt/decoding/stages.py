@@ -9,9 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from minigpt.decoding.declaring import SHARE, Seen, Values, stage
+from minigpt.decoding.declaring import SHARE, Option, Seen, Values, stage
 
 TOLERANCE = 1e-6  # so that 0.6 + 0.3 reaches 0.9, however it rounds
+TOP_H_TOKENS = 100  # as in transformers, the whole that top-h measures is this many of the likeliest
 MASSES = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 FLOORS = (0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
 
@@ -85,6 +86,52 @@ def eta_cutoff(logits: Tensor, eta: float) -> Tensor:
     return keep(logits, logits.softmax(-1) >= floor * (1 - TOLERANCE))
 
 
+@stage(
+    0.0,
+    Values(0, math.inf, (0, 4)),
+    lambda seen, n: f"needs a logit within {n:g} × σ = {n * deviation(seen.logits).item():.2f} of the leader's",
+    sweep=(0.5, 1, 1.5, 2, 3),
+)
+def top_n_sigma(logits: Tensor, n: float) -> Tensor:
+    """Keeps tokens whose logits are within n standard deviations of the leader's."""
+    floor = logits.amax(-1, keepdim=True) - min(n, 1e30) * deviation(logits)
+    return torch.where(logits >= floor, logits, -math.inf)
+
+
+@stage(
+    None,
+    Values(0, 1, (0, 1), above=True),
+    lambda seen, share: f"keeps the likeliest while their entropy is under {share:g} of the whole",
+    sweep=(0.4, 0.6, 0.8, 0.95),
+)
+def top_h(logits: Tensor, share: float) -> Tensor:
+    """Keeps the likeliest tokens while their entropy stays under this share of the whole."""
+    ranking = logits.argsort(dim=-1, descending=True, stable=True)[..., :TOP_H_TOKENS]
+    entropies = torch.special.entr(logits.gather(-1, ranking).softmax(-1)).cumsum(-1)
+    under = entropies <= share * entropies[..., -1:]
+    return keep(logits, torch.zeros_like(logits, dtype=torch.bool).scatter_(-1, ranking, under))
+
+
+def _why_xtc(seen: Seen, chance: float) -> str:
+    rule = f"cuts all tokens of {seen.given['xtc_threshold']:g} or more but the least likely"
+    return rule if chance == 1 else f"{rule}, {chance:.0%} of the time. When it does"
+
+
+@stage(
+    0.0,
+    SHARE,
+    _why_xtc,
+    sweep=(0.1, 0.5, 1),
+    by_chance=True,
+    also=[Option("xtc_threshold", 0.1, Values(0, 1, (0, 0.5)), "The probability from which XTC cuts a token.")],
+)
+def xtc_probability(logits: Tensor, chance: float, xtc_threshold: float) -> Tensor:
+    """XTC: this often, cuts all tokens at or over the threshold but the least likely of them."""
+    over = logits.softmax(-1) >= max(xtc_threshold * (1 - TOLERANCE), 1e-37)
+    least = leader(torch.where(over, -logits, -math.inf).flip(-1)).flip(-1)  # of equals, the last in the ranking
+    return logits.masked_fill(over & ~least, -math.inf)
+
+
 def keep(logits: Tensor, kept: Tensor) -> Tensor:
     """Cuts all but the tokens marked in `kept`. Where that would leave none, the leader stays."""
     cut = torch.where(kept, logits, -math.inf)
@@ -101,6 +148,12 @@ def entropy(logits: Tensor) -> Tensor:
     """In nats, (..., 1)."""
     log_probs = logits.log_softmax(-1).clamp_(min=-1e30)  # 0 · log 0 is 0, not NaN
     return -log_probs.mul_(logits.softmax(-1)).sum(-1, keepdim=True)
+
+
+def deviation(logits: Tensor) -> Tensor:
+    """The standard deviation (..., 1) of the logits that are not cut."""
+    marked = logits.nan_to_num(neginf=math.nan)
+    return (marked - marked.nanmean(-1, keepdim=True)).square_().nanmean(-1, keepdim=True).sqrt()
 
 
 def typicality(logits: Tensor) -> Tensor:

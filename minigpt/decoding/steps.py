@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from minigpt.decoding.adaptive import still_listed
 from minigpt.decoding.declaring import SHARE, Option, Stage
 from minigpt.decoding.stages import leader
 from minigpt.support.process import IN_YOUR_CODE
@@ -31,18 +32,40 @@ class Step:
     def label(self) -> str:
         return label_of(self.name, self.value)
 
-    def __call__(self, logits: Tensor, history: Tensor | None = None) -> Tensor:
-        return self.stage.function(logits, self.value, **self.given(history))
+    def __call__(self, logits: Tensor, history: Tensor | None = None, listed: Tensor | None = None) -> Tensor:
+        return self.stage.function(logits, self.value, **self.given(history, listed))
 
-    def given(self, history: Tensor | None) -> Mapping[str, Any]:
-        return {**self.options, "history": history} if "history" in self.stage.wants else self.options
+    def given(self, history: Tensor | None, listed: Tensor | None) -> Mapping[str, Any]:
+        if not self.stage.wants:
+            return self.options
+        offered = {"history": history, "listed": listed}
+        return {**self.options, **{name: value for name, value in offered.items() if name in self.stage.wants}}
+
+    def relist(self, listed: Tensor | None, before: Tensor, after: Tensor) -> Tensor | None:
+        if listed is None or self.stage.kind != "filter":
+            return listed
+        return still_listed(self.name, self.value, listed, before, after)
 
 
-def run(steps: Sequence[Step], logits: Tensor, history: Tensor | None = None) -> Tensor:
+def run(steps: Sequence[Step], logits: Tensor, history: Tensor | None = None, listed: Tensor | None = None) -> Tensor:
     """The logits (..., V) that the steps leave."""
-    for step in steps:
-        logits = step(logits, history)
+    listed = all_listed(steps, logits) if listed is None else listed
+    for done, step in enumerate(steps, 1):
+        after = step(logits, history, listed)
+        if step.stage.by_chance and step.value < 1:  # the rest runs on both sides of the coin, and the two are mixed
+            heads = run(steps[done:], after, history, step.relist(listed, logits, after)).log_softmax(-1)
+            tails = run(steps[done:], logits, history, listed).log_softmax(-1)
+            return torch.logaddexp(heads + math.log(step.value), tails + math.log1p(-step.value))
+        logits, listed = after, step.relist(listed, logits, after)
     return logits
+
+
+def all_listed(steps: Sequence[Step], logits: Tensor) -> Tensor | None:
+    """The count of candidates at the start, if any step asks for it."""
+    for step in steps:
+        if "listed" in step.stage.wants:
+            return torch.full((*logits.shape[:-1], 1), logits.shape[-1], device=logits.device)
+    return None
 
 
 def label_of(name: str, value: Any) -> str:

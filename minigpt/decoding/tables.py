@@ -6,11 +6,14 @@ import torch
 from torch import Tensor
 
 from minigpt.decoding import stages
-from minigpt.support.display import show_line, show_token
+from minigpt.support.display import show_line, show_token, show_typed
 from minigpt.support.page import Page
 
 if TYPE_CHECKING:
     from minigpt.decoding.explanation import Explanation
+
+
+MOST_BEAMS = 8
 
 
 def lay_out(explanation: "Explanation") -> Page:
@@ -47,13 +50,22 @@ def lay_out(explanation: "Explanation") -> Page:
     for reason in reasons:
         page.say(reason)
 
+    for outcome in outcomes:
+        if outcome.beams:
+            *steps, [(best, p)] = outcome.beams
+            page.heading(f'{outcome.label} writes "{show_typed(best)}", which has a probability of {p:.4g}')
+            ranks = range(min(MOST_BEAMS, max(map(len, steps))))
+            cells = [[f'"{show_typed(text)}" {p:.3g}' for text, p in beams] + [""] * len(ranks) for beams in steps]
+            columns = [(f"beam {rank + 1}", [row[rank] for row in cells]) for rank in ranks]
+            page.table([("step", [str(step + 1) for step in range(len(steps))]), *columns])
+
     if draws := int(outcomes[0].counts.sum()):
         page.heading(f"{draws:,} draws, with the expected count in brackets")
         columns = [("token", [*names, "not the leader"])]
         for outcome in outcomes:
             pairs = zip(by_row(outcome.counts), by_row(outcome.probs), strict=True)
-            cells = [f"{n:.0f} ({p * draws:.1f})" for n, p in pairs]
-            columns.append((outcome.label, [*cells, f"{1 - outcome.counts[shown[0]] / draws:.1%}"]))
+            counts = [f"{n:.0f} ({p * draws:.1f})" for n, p in pairs]
+            columns.append((outcome.label, [*counts, f"{1 - outcome.counts[shown[0]] / draws:.1%}"]))
         page.table(columns)
     return page
 

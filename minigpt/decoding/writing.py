@@ -2,6 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+import torch
+from torch import Tensor
+
+from minigpt.decoding.beam_search import beam_search
 from minigpt.decoding.generation import generate, uniforms_of
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sampler import Sampler
@@ -14,6 +18,7 @@ class Sample:
 
     def __init__(self, tokenizer: Tokenizer, prompt: Prompt, length: int, stops: Sequence[str] = ()) -> None:
         self.spell, self.room, self.stops = tokenizer.speller(prompt.ids), length, stops
+        self.tokenizer = tokenizer
         self.ids: list[int] = []
         self.pieces: list[str] = []
         self.held = ""  # what may be the start of a stop
@@ -33,6 +38,11 @@ class Sample:
             new = self._before_stop(self.held + new)
         self.pieces.append(new)
         return new
+
+    def would_finish(self, ids: Tensor) -> Tensor:
+        """Marks the rows of ids (k, T) whose last token would finish this sample."""
+        texts = [self.tokenizer.decode(row).rstrip("\ufffd") for row in ids.tolist()]
+        return torch.tensor([len(text) >= self.room or any(stop in text for stop in self.stops) for text in texts])
 
     def _before_stop(self, text: str) -> str:
         if found := [text.index(stop) for stop in self.stops if stop in text]:
@@ -55,12 +65,19 @@ def write(
     stride: int | None = None,
 ) -> Iterator[tuple[int, str]]:
     """Fills each sampler's samples, which are numbered from `first`. Yields (number, new text) as it goes."""
-    numbers, window = range(first, first + len(samples[0])), Window(model, stride)
-    unfinished = sum(not sample.finished for row in samples for sample in row)
-    steps = generate(window, prompt, samplers, uniforms_of(seed, numbers))
+    numbers = range(first, first + len(samples[0]))
+    drawing = [(sampler, row) for sampler, row in zip(samplers, samples, strict=True) if sampler.num_beams == 1]
+    unfinished = sum(not sample.finished for _, row in drawing for sample in row)
+    steps = generate(Window(model, stride), prompt, [sampler for sampler, _ in drawing], uniforms_of(seed, numbers))
     while unfinished:
-        for draw, row in zip(next(steps), samples, strict=True):
+        for draw, (_, row) in zip(next(steps), drawing, strict=True):
             for number, sample, (token,) in zip(numbers, row, draw.tokens.tolist(), strict=True):
                 if not sample.finished:
                     yield number, sample.add(token)
                     unfinished -= sample.finished
+
+    for sampler, row in zip(samplers, samples, strict=True):
+        if sampler.num_beams > 1 and not row[0].finished:  # it writes one text, whatever the seed
+            best = beam_search(Window(model, stride), prompt, sampler, row[0].would_finish)
+            for number, sample in zip(numbers, row, strict=True):
+                yield number, "".join(sample.add(token) for token in best if not sample.finished)

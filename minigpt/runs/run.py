@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 
 from minigpt import limits
 from minigpt.corpora.language import Language
+from minigpt.decoding.beam_search import beams_as_text
 from minigpt.decoding.explanation import Explanation, explain
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sampler import Sampler
@@ -62,11 +64,14 @@ class Run(ABC):
         draws: int = 0,
         seed: int = 0,
         rows: int = 12,
+        length: int = 8,
     ) -> Explanation:
-        """What `minigpt explain` shows: each stage's work on the token after the prompt."""
+        """What `minigpt explain` shows: each stage's work on the next token, and `length` steps of beams."""
+        limits.check("steps of beams shown", length)
         given, context = self.prepare(prompt), self.as_model().context
         samplers = self.samplers if samplers is None else samplers
-        found = explain(self._logits(given), samplers, self.tokenizer.tokens, given.ids, draws, seed, rows)
+        search = partial(beams_as_text, self.as_model(), self.tokenizer, given, length)
+        found = explain(self._logits(given), samplers, self.tokenizer.tokens, given.ids, draws, seed, rows, search)
         visible = self.tokenizer.decode(given.ids[-context:])
         found.title = f'The next token after "{"…" if len(visible) > 40 else ""}{show_typed(visible[-40:])}"'
         if self.language:
@@ -106,7 +111,7 @@ class Run(ABC):
         given, model = self.prepare(prompt), self.as_model()
         limits.check("length", length, least=0)
         limits.check("samples", samples)
-        limits.check("characters in all samples", samples * length, least=0)
+        limits.check("characters in all samples", max(samples, (sampler or Sampler()).num_beams) * length, least=0)
         limits.check_whole("seed", seed, least=0)
         stops = [self.clean(text) for text in ([stop] if isinstance(stop, str) else stop or ())]
         if not all(stops):

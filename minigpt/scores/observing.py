@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 
 from minigpt.corpora.language import Language
 from minigpt.corpora.text import Text
 from minigpt.corpora.windows import Validation
+from minigpt.decoding.beam_search import beams_as_text
 from minigpt.decoding.explanation import Explanation, explain
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sampler import Sampler
@@ -57,7 +59,8 @@ class Observer:
         logits = prompt.constrain(Window(model).start(prompt.ids))[0]
         if not logits.amax().isfinite():
             return None
-        next_token = explain(logits, self.samplers, self.tokenizer.tokens, prompt.ids)
+        search = partial(beams_as_text, model, self.tokenizer, prompt, min(self.length, 32))
+        next_token = explain(logits, self.samplers, self.tokenizer.tokens, prompt.ids, search=search)
         written = write_samples(
             model, self.tokenizer, self.corpus, prompt, self.samplers, self.count, self.length, self.seed
         )

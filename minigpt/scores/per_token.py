@@ -15,6 +15,7 @@ from minigpt.interfaces import Model
 
 Scores = dict[str, Tensor]  # each holds a value for every position, (N, T)
 Means = dict[str, float | None]
+PER_TOKEN = ("tv", "impossible", "lost", "tv_ideal")
 
 
 def losses(logits: Tensor, targets: Tensor) -> Scores:
@@ -61,6 +62,8 @@ class TokenScorer:
             each = [sampler.probs(rows[:, t], batch.inputs[:, : t + 1]) for t in range(rows.shape[1])]
             return torch.stack(each, dim=1)
 
+        if sampler.search:  # it has no distribution for one token
+            return {f"{name}{error}": None for name in PER_TOKEN for error in ("", "_se")}
         if sampler not in self._ideal:
             self._ideal[sampler] = self._means(lambda b: {"tv_ideal": tv(q(b.targets.log(), b), b.targets)})
         return self._means(lambda rows, b: distances(q(rows, b), b.targets), logits) | self._ideal[sampler]

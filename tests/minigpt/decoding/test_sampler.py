@@ -17,6 +17,7 @@ options = st.fixed_dictionaries(
     optional={
         "temperature": st.floats(0.2, 3),
         "top_k": st.integers(1, 300),
+        "top_h": shares,
         "top_p": shares,
         "min_p": shares,
         "typical_p": shares,
