@@ -10,6 +10,7 @@ from rich.cells import cell_len
 
 from minigpt.corpora.language import Language
 from minigpt.corpora.text import Text
+from minigpt.scores.meanings import PER_TOKEN
 from minigpt.support.display import show_text, show_token
 
 
@@ -35,7 +36,7 @@ def dashboard(scores: Sequence[str], on_text: bool) -> dict[str, Any]:
     model = {"loss": ["val/loss", "val/floor"], "kl": ["val/kl"]}
     charts = {
         "Model": {"bits per character": ["bits_per_character/.*"]} if on_text else model,
-        "Samplers": {score: [f"{score}/.*"] for score in scores},
+        "Samplers": {f"{score}, per token" if score in PER_TOKEN else score: [f"{score}/.*"] for score in scores},
     }
     return {
         category: {title: ["Multiline", [tag + "$" for tag in tags]] for title, tags in group.items()}

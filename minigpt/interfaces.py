@@ -1,4 +1,4 @@
-"""What generation, scores and explanations need of a model and of a tokenizer, and all that they use.
+"""What generation, scores and explanations need of a model, the truth and a tokenizer, and all that they use.
 
 Shape letters: B batch, T tokens, V vocabulary. Tensors cross these interfaces on the CPU.
 """
@@ -22,14 +22,18 @@ class Cache(Protocol):
         """Forgets all that it has read."""
 
 
-class Model(Protocol):
+class Truth(Protocol):
+    """What a model is measured against: a language, or a better model. Its logits are -inf for the impossible."""
+
     context: int
     """How many tokens it can see."""
 
+    def new_cache(self) -> Cache: ...
+
+
+class Model(Truth, Protocol):
     def __call__(self, ids: Tensor) -> Tensor:
         """Ids (B, T) to the logits (B, T, V) of each position's next token."""
-
-    def new_cache(self) -> Cache: ...
 
 
 class Tokenizer(Protocol):

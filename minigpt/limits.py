@@ -21,6 +21,8 @@ MOST = {
     "activations in a batch": 4_000_000_000,
     "steps_per_epoch": 100_000_000,
     "corpus_size": 10_000_000,
+    "texts": 10_000_000,
+    "length of a scored text": 10_000,
     "windows": 1_000_000,
     "true probabilities in the windows": 250_000_000,
     "bytes of text": 1_000_000_000,

@@ -70,6 +70,8 @@ def make_plan(parser: LightningArgumentParser, arguments: list[str]) -> Plan:
     corpus = _load_corpus(source, defaults | given, given, origin)
     if isinstance(corpus, Text) and not stored:
         defaults |= fitted_to(corpus, defaults, given)
+    if isinstance(corpus, Language) and not stored and source["language"] != "abc":
+        defaults["model.context"] = max(defaults["model.context"], corpus.usual_context)
     chosen = _over(defaults, given | {"preset": defaults["preset"]}) | given | source
     parser.set_defaults({key: value for key, value in chosen.items() if value != stock.get(key)})
     config = parser.parse_args([a for a in arguments if a not in asked])  # which may be --help or --print_config

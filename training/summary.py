@@ -12,6 +12,8 @@ from rich.text import Text
 
 from callbacks import Samples
 from lightning_modules import GPTModule
+from minigpt import Language
+from minigpt.scores.meanings import OF_TEXTS, as_text
 from minigpt.support.display import show_argument, show_line, show_token, show_typed
 from minigpt.support.terminal import Terminal
 from training.layers import Plan
@@ -52,16 +54,28 @@ def show_results(samples: Samples, metrics: Mapping[str, Any]) -> None:
         ([name, *(f"{probs[i]:.3f}" for i in shown)] for name, probs in rows.items()),
     )
 
-    names = ["repeated", "copied"] if truth is None else ["tv", "lost"]
-    table: list[list[str | Text]] = []
-    for sampler, written, scores in zip(samples.samplers, report.written, report.scores, strict=True):
-        sample = Text(show_line(written.texts[0]))
-        sample.truncate(max(20, min(SHOWN_CHARACTERS, terminal.width - 32)))
-        table.append(
-            [sampler.label, *("" if scores[name] is None else f"{scores[name]:.3f}" for name in names), sample]
-        )
+    names = ["repeated", "copied"] if truth is None else list(OF_TEXTS)
+    cells = [
+        [sampler.label, *(as_text(row, name, with_error=False) for name in names)]
+        for sampler, row in zip(samples.samplers, report.scores, strict=True)
+    ]
+    used = sum(max(map(len, column)) + 2 for column in zip(["sampler", *names], *cells, strict=True))
+    texts = [Text(show_line(written.texts[0])) for written in report.written]
+    for text in texts:
+        text.truncate(max(12, min(SHOWN_CHARACTERS, terminal.width - used - 1)))
     terminal.say()
-    terminal.table(["sampler", *names, "sample"], table, left=(0, 3))
+    if isinstance(language := samples.observer.corpus, Language):
+        scorer = samples.observer.texts
+        terminal.say(
+            f"From {scorer.texts} texts of {scorer.length} tokens. The truth's entropy is {report.entropy:.3f}."
+        )
+    rows_shown: list[list[str | Text]] = [[*row, text] for row, text in zip(cells, texts, strict=True)]
+    terminal.table(["sampler", *names, "sample"], rows_shown, left=(0, len(names) + 1))
+    if isinstance(language, Language) and samples.window and (hidden := language.hidden_from(samples.window)) >= 5e-4:
+        terminal.say(
+            f"\nA context of {samples.window} hides {hidden:.3f} nats a token of this language, so even a perfect "
+            "model errs in whole texts. A larger --model.context hides less."
+        )
 
 
 def show_next_steps(folder: Path, resume: str) -> None:

@@ -13,21 +13,32 @@ from typing import Any
 from minigpt.commands.flags import RUN_HELP, add_json_flag, add_sampler_flags, given_settings, print_json
 from minigpt.decoding.settings import samplers_from, sweep
 from minigpt.runs.loading import load
-from minigpt.support.display import show_line
-from minigpt.support.files import refuse_overwriting, write_output
+from minigpt.runs.trained import TrainedRun
+from minigpt.scores.meanings import MEANINGS, OF_SAMPLES, OF_TEXTS, PER_TOKEN, as_text
+from minigpt.support.arguments import add_prompt_flags, chosen_seed, given_prompt
+from minigpt.support.display import show_line, show_typed
+from minigpt.support.files import refuse_overwriting, require_picture, write_output
+from minigpt.support.page import Page
 from minigpt.support.process import quick_imports
-from minigpt.support.terminal import Terminal
-
-COLUMNS = ("tv", "tv_ideal", "impossible", "lost", "repeated", "copied")
+from minigpt.support.terminal import Terminal, progress_bar
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("runs", nargs="+", metavar="RUN", help=f"{RUN_HELP} Several, such as seeds, are averaged.")
+    add_prompt_flags(parser, "Score the texts that follow this one.")
+    add("--length", type=int, metavar="N", help="Tokens in each text. (default: 32)")
+    add("--texts", type=int, metavar="N", help="Texts drawn for each setting. (default: what a few seconds allow)")
+    add("--seed", type=int, default=0, metavar="N", help="The seed of the texts. -1 is fresh. (default: %(default)s)")
+    add("--windows", type=int, metavar="N", help="Windows for the per-token scores. (default: as in training)")
     add("--sweep", action="store_true", help="Run each method across its range, beside any flags. (default: off)")
-    add("--windows", type=int, metavar="N", help="Windows of the language to measure on. (default: as in training)")
+    add("--plot", type=Path, metavar="FILE", help="Draw each method's curve, as .png, .pdf or .svg. (default: none)")
     add(
-        "--plot", type=Path, metavar="FILE", help="Draw impossible against lost, as .png, .pdf or .svg. (default: none)"
+        "--axes",
+        nargs=2,
+        choices=[*OF_TEXTS, *PER_TOKEN],
+        metavar=("X", "Y"),
+        help="The two scores to draw. (default: diversity and valid, or surprise where all is valid)",
     )
     add("--csv", type=Path, metavar="FILE", help="Write the table of samplers to a file. (default: none)")
     add_json_flag(parser)
@@ -36,29 +47,27 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(flags: Namespace) -> None:
     runs = [load(path) for path in flags.runs]
-    first = runs[0]
-    if other := next((run for run in runs if not run.same_corpus(first)), None):
-        raise ValueError(f"{first.path} and {other.path} trained on different corpora. Score them one at a time.")
-    for a, b in itertools.combinations(runs, 2):
-        if a.same_run(b):
-            raise ValueError(f"{a.path} and {b.path} are of one run, so they are not two seeds. Give each run once.")
-    for output in filter(None, (flags.plot, flags.csv)):
-        refuse_overwriting(output, (file for run in runs for file in run.files()))
-    if flags.plot and not first.language:
-        raise ValueError("--plot needs the truth, and a text has none. Leave it out, or score a run on a language.")
-    settings = (sweep(len(first.tokenizer)) if flags.sweep else []) + given_settings(flags)
+    _check(flags, runs)
+    first, prompt, seed = runs[0], given_prompt(flags), chosen_seed(flags.seed)
+    settings = (sweep(len(first.tokenizer.tokens)) if flags.sweep else []) + given_settings(flags)
     samplers = samplers_from(settings) if settings else first.samplers
-    results = [run.score(samplers, flags.windows) for run in runs]
+    prompt = first.prompt if prompt is None else prompt
+    with progress_bar("Scoring", len(runs)) as advance:
+        results = [
+            run.score(samplers, flags.windows, prompt, flags.length, flags.texts, seed + i, advance)
+            for i, run in enumerate(runs)
+        ]
     result = results[0]
     if len(runs) > 1:
         rows = [_across(each) for each in zip(*(result["samplers"] for result in results), strict=True)]
         result = {**_across(results), "samplers": rows, "runs": results}
 
-    title = f"{first.path}, step {first.step}" if len(runs) == 1 else f"The mean of {len(runs)} runs"
+    title = str(first) if len(runs) == 1 else f"The mean of {len(runs)} runs"
     if flags.plot:
         with quick_imports():
-            from minigpt.plots import save, tradeoff
-        save(tradeoff.draw_tradeoff(title, samplers, result["samplers"]), flags.plot)
+            from minigpt.plots import save
+            from minigpt.scores.sweep import draw_sweep
+        save(draw_sweep(f"{title}: {_asked(result)}", samplers, result, flags.axes), flags.plot)
     if flags.csv:
         writer = csv.DictWriter(table := io.StringIO(), list(result["samplers"][0]))
         writer.writeheader()
@@ -67,33 +76,51 @@ def run(flags: Namespace) -> None:
     if flags.json:
         print_json(result)
     else:
-        _show(title, result)
+        _page(title, result).show(Terminal())
+
+
+def _check(flags: Namespace, runs: Sequence[TrainedRun]) -> None:
+    for a, b in itertools.combinations(runs, 2):
+        if not a.same_corpus(b):
+            raise ValueError(f"{a.path} and {b.path} trained on different corpora. Score them one at a time.")
+        if a.same_run(b):
+            raise ValueError(f"{a.path} and {b.path} are of one run, so they are not two seeds. Give each run once.")
+    for output in filter(None, (flags.plot, flags.csv)):
+        refuse_overwriting(output, [*(file for run in runs for file in run.files()), Path(flags.prompt_file or "")])
+    if flags.plot:
+        require_picture(flags.plot)
+        if not runs[0].language:
+            raise ValueError("--plot needs the truth, and a text has none. Leave it out, or score a run on a language.")
 
 
 def _across(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Means over runs. The runs share their windows, so the standard error is that between runs."""
+    """Means over runs, with the standard error between them. Where all agree, that of one run still holds."""
     merged = dict(rows[0])
-    for name, value in rows[0].items():
-        if isinstance(value, float) and not name.endswith("_se"):
-            values = [row[name] for row in rows]
-            merged[name], merged[f"{name}_se"] = statistics.fmean(values), statistics.stdev(values) / len(rows) ** 0.5
+    for name in [name for name in merged if name in (*MEANINGS, "entropy", "loss", "floor", "kl")]:
+        if any(row[name] is None for row in rows):
+            merged[name] = merged[f"{name}_se"] = None
+            continue
+        values, within = [row[name] for row in rows], (rows[0].get(f"{name}_se") or 0) / len(rows)
+        spread = statistics.stdev(values) / len(rows) ** 0.5
+        merged[name], merged[f"{name}_se"] = statistics.fmean(values), spread or (within if name in OF_TEXTS else 0.0)
     return merged
 
 
-def _show(title: str, result: Mapping[str, Any]) -> None:
-    terminal = Terminal()
-    terminal.say(show_line(title), "bold")
-    figures = [f"{name} {_figure(result, name)}" for name in ("loss", "floor", "kl") if result[name] is not None]
-    bits = f" ({result['loss'] / math.log(2):.3f} bits per character)" if result["kl"] is None else ""
-    terminal.say(f"{', '.join(figures)} nats{bits}. ± is one standard error.\n")
-    names = [name for name in COLUMNS if name in result["samplers"][0]]
-    rows = ([row["label"], *(_figure(row, name) for name in names)] for row in result["samplers"])
-    terminal.table(["sampler", *names], rows)
+def _asked(result: Mapping[str, Any]) -> str:
+    return f'texts of {result["length"]} tokens after "{show_typed(result["prompt"][-30:])}"'
 
 
-def _figure(row: Mapping[str, Any], name: str) -> str:
-    value, error = row[name], row.get(f"{name}_se")
-    if error is None:
-        return f"{value:.4f}"
-    tiny = 0 < value < 1e-3 and not name.startswith("tv")  # a tiny tv is only rounding
-    return f"{value:.1e}±{error:.0e}" if tiny else f"{value:.4f}±{error:.4f}"
+def _page(title: str, result: Mapping[str, Any]) -> Page:
+    page, rows = Page(), result["samplers"]
+    page.heading(show_line(title))
+    if figures := [f"{name} {as_text(result, name)}" for name in ("loss", "floor", "kl") if result[name] is not None]:
+        bits = f" ({result['loss'] / math.log(2):.3f} bits per character)" if result["kl"] is None else ""
+        page.say(f"{', '.join(figures)} nats{bits}. ± is one standard error.")
+    entropy = "" if result["entropy"] is None else f" The truth's entropy is {as_text(result, 'entropy')}."
+    headings = (f"Whole {_asked(result)}, from {result['texts']:,} of them.{entropy}", "Per token", "In samples")
+    for heading, scores in zip(headings, (OF_TEXTS, PER_TOKEN, OF_SAMPLES), strict=True):
+        if names := [name for name in scores if any(row.get(name) is not None for row in rows)]:
+            page.heading(heading)
+            labels = ("sampler", [row["label"] for row in rows])
+            page.table([labels, *((name, [as_text(row, name) for row in rows]) for name in names)])
+    return page

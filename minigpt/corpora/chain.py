@@ -71,10 +71,10 @@ class Chain:
             node, row = self.target[edge[order]], row[order]
         return ids[random.permutation(count)]
 
-    def text(self, length: int, random: np.random.Generator) -> Ints:
-        """One long sample (T,)."""
+    def text(self, length: int, random: np.random.Generator, node: int | None = None) -> Ints:
+        """One long sample (T,), from this node or from anywhere."""
         ends, first, target = self._ends.tolist(), self.first.tolist(), self.target.tolist()
-        node, path = int(self._first_node(random.random(1))[0]), []
+        node, path = int(self._first_node(random.random(1))[0]) if node is None else node, []
         for uniform in random.random(length).tolist():
             path.append(bisect_right(ends, node + uniform, first[node], first[node + 1] - 1))
             node = target[path[-1]]

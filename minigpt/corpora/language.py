@@ -1,6 +1,8 @@
 """A language: text whose true next-token probabilities are known."""
 
+import math
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -11,7 +13,7 @@ import numpy as np
 import torch
 
 from minigpt import limits
-from minigpt.corpora.chain import Chain
+from minigpt.corpora.chain import TINY, Beliefs, Chain, Floats, Ints
 from minigpt.corpora.language_file import Definition, Rule, read_language
 from minigpt.corpora.tokenizer import Vocabulary
 from minigpt.corpora.windows import Validation
@@ -23,7 +25,7 @@ BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "languag
 class Language:
     """A hidden Markov chain whose edges emit characters."""
 
-    usual_context = 16
+    context = sys.maxsize  # as the `Truth`, it sees the whole history
 
     def __init__(self, name: str, definition: Definition) -> None:
         self.name, self.rules, self.description = name, definition.rules, definition.description
@@ -76,6 +78,51 @@ class Language:
                 )
         return dict(zip(self.tokenizer.tokens, probs[0].tolist(), strict=True))
 
+    def sample(self, length: int = 100, prompt: str = "", seed: int = 0) -> str:
+        """A text drawn from the language, to follow the prompt."""
+        limits.check("length", length, least=0)
+        limits.check_whole("seed", seed, least=0)
+        self.next_token_probs(prompt)  # refuses an impossible one
+        beliefs, random = Beliefs.after(self.chain, self.tokenizer.encode(prompt)), stream(Purpose.SAMPLE, seed, 0)
+        node = random.choice(beliefs.node, p=beliefs.weight)
+        return self.tokenizer.decode(self.chain.text(length, random, int(node)).tolist())
+
+    def probability(self, text: str, prompt: str = "") -> float:
+        """Of the text, as what follows the prompt. A long text's rounds to 0, and its logarithm does not."""
+        return math.exp(self.log_probability(text, prompt))
+
+    def log_probability(self, text: str, prompt: str = "") -> float:
+        """-inf if the language cannot produce it."""
+        self.next_token_probs(prompt)
+        beliefs, total = Beliefs.after(self.chain, self.tokenizer.encode(prompt)), 0.0
+        if not self.tokenizer.knows(text):
+            return -math.inf
+        for token in self.tokenizer.encode(text):
+            if not (p := beliefs.probs()[0, token]):
+                return -math.inf
+            total += math.log(p)
+            beliefs.advance(np.array([token]))
+        return total
+
+    def new_cache(self) -> "_Reading":
+        return _Reading(self.chain)
+
+    @property
+    def usual_context(self) -> int:
+        """From 16 to 64: one that shows the longest emission whole, even when generation has just dropped an eighth."""
+        longest = max(len(rule.emit) for rule in self.rules if rule.weight)
+        return min(64, max(16, 8 * math.ceil(longest / 7)))
+
+    def hidden_from(self, context: int) -> float:
+        """The nats a token that a perfect model with this context loses, for not seeing what came before it."""
+        earlier = min(max(self.usual_context, *(len(rule.emit) for rule in self.rules)), 256)
+        ids = self.chain.windows(2048, earlier + context, stream(Purpose.VALIDATION))
+        whole, seen = (self._last_truth(part) for part in (ids, ids[:, earlier:]))
+        return float(np.mean(np.sum(whole * np.log(np.maximum(whole, TINY) / np.maximum(seen, TINY)), axis=1)))
+
+    def _last_truth(self, ids: Ints) -> Floats:
+        return np.concatenate([probs for _, t, probs in self.chain.truth(ids) if t == ids.shape[1]])
+
     def truth_after(self, ids: Sequence[int], context: int | None = None) -> torch.Tensor:
         """The truth (V,), given only what a model with this context can see of the ids."""
         visible = ids if context is None else ids[-context:]
@@ -107,3 +154,22 @@ class Language:
     def __repr__(self) -> str:
         size = f"tokens={len(self.tokenizer)}, states={len(self.states)}, edges={len(self.rules)}"
         return f"Language({self.name!r}, {size}, prompt={self.prompt!r})"
+
+
+class _Reading:
+    """The forward algorithm behind the `Cache` interface."""
+
+    def __init__(self, chain: Chain) -> None:
+        self.chain = chain
+        self.clear()
+
+    def feed(self, ids: torch.Tensor) -> torch.Tensor:
+        for tokens in ids.numpy().T:
+            self.beliefs.advance(tokens)
+        return torch.from_numpy(self.beliefs.probs()).log().float()
+
+    def select(self, rows: torch.Tensor) -> None:
+        self.beliefs.select(rows.numpy())
+
+    def clear(self) -> None:
+        self.beliefs = Beliefs(self.chain)

@@ -26,6 +26,9 @@ class Vocabulary:
     def __repr__(self) -> str:
         return f"Vocabulary({''.join(self.tokens)!r})"
 
+    def knows(self, text: str) -> bool:
+        return self.ids.keys() >= set(normalise(text)) or self.ids.keys() >= set(text)
+
     def encode(self, text: str) -> list[int]:
         clean = normalise(text)
         # A language may emit a letter and its accent as two tokens.

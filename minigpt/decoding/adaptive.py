@@ -80,7 +80,8 @@ class Mirostat:
 
     def accept(self, log_probs: Tensor) -> None:
         """Given the log-probabilities (N, 1) with which the tokens were drawn."""
-        self.cut_off = self.cut_off - self.eta * (log_probs / -math.log(2) - self.tau)
+        surprise = log_probs.nan_to_num(neginf=0) / -math.log(2)  # a scored text may hold a token that was cut
+        self.cut_off = self.cut_off - self.eta * (surprise - self.tau)
 
     def follow(self, ids: Tensor, logits: Tensor) -> Tensor:
         """`cut`, in someone else's loop. Ids that are not the last ones plus a token start a new generation."""

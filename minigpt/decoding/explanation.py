@@ -77,6 +77,7 @@ class Explanation:
             "tokens": list(self.tokens),
             "logits": [logit if logit > -math.inf else None for logit in self.logits.tolist()],
             "truth": None if self.truth is None else self.truth.tolist(),
+            "whole_truth": list(self.truths.values())[-1].tolist() if self.truths else None,
             "greedy": self.tokens[int(self.logits.argmax())],
             "entropy": tables.entropy(self.logits.softmax(-1)),
             "notes": self.notes,

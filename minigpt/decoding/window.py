@@ -1,10 +1,11 @@
 """The part of a growing text that a model can see."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from minigpt import limits
-from minigpt.interfaces import Model
+from minigpt.interfaces import Truth
 
 
 class Window:
@@ -14,7 +15,7 @@ class Window:
     so the logits always equal a plain forward pass over `visible`.
     """
 
-    def __init__(self, model: Model, stride: int | None = None) -> None:
+    def __init__(self, model: Truth, stride: int | None = None) -> None:
         self.context, self.cache = model.context, model.new_cache()
         self.stride = max(1, model.context // 8) if stride is None else stride
         limits.check_whole("stride", self.stride, least=1)
@@ -41,3 +42,30 @@ class Window:
     def select(self, rows: Tensor) -> None:
         self.visible = self.visible[rows]
         self.cache.select(rows)
+
+
+class SharedWindow(Window):
+    """A `Window` in which texts that look the same to the model share one row of its work.
+
+    Samplers that get the same random numbers often write alike, and a small language has few texts to write.
+    """
+
+    def start(self, prompt: list[int], rows: int = 1) -> Tensor:
+        logits = super().start(prompt)
+        self.vocabulary, self.row_of = logits.shape[1], np.zeros(rows, dtype=np.int64)
+        return logits.expand(rows, -1)
+
+    def feed(self, ids: Tensor) -> Tensor:
+        pairs, self.row_of = np.unique(self.row_of * self.vocabulary + ids.numpy()[:, 0], return_inverse=True)
+        parents, tokens = np.divmod(pairs, self.vocabulary)
+        if self.visible.shape[1] < self.context:
+            if len(parents) > len(self.visible):  # or each row has one child, in its own place
+                self.select(torch.from_numpy(parents))
+            logits = super().feed(torch.from_numpy(tokens[:, None]))
+        else:  # texts that differed only in what is dropped become one
+            kept = np.concatenate((self.visible.numpy()[parents, self.stride :], tokens[:, None]), axis=1)
+            _, first, same = np.unique(kept.view(f"V{kept[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
+            self.visible, self.row_of = torch.from_numpy(kept[first]), same[self.row_of]
+            self.cache.clear()
+            logits = self.cache.feed(self.visible)
+        return logits.index_select(0, torch.from_numpy(self.row_of))

@@ -1,13 +1,11 @@
-"""The figures: bars of the next token's probabilities, and the trade-off between samplers."""
+"""The figures: bars of the next token's probabilities, and each method's curve across a sweep."""
 
 import io
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from minigpt.support.files import write_output
-
-FORMATS = ("png", "pdf", "svg")
+from minigpt.support.files import require_picture, write_output
 
 
 class Picture(Figure):
@@ -19,9 +17,5 @@ class Picture(Figure):
 
 
 def save(figure: Figure, path: Path) -> None:
-    kind = path.suffix[1:].lower()
-    if kind not in FORMATS:
-        raise ValueError(f"Cannot draw to {path}. End its name in .png, .pdf or .svg.")
-    data = io.BytesIO()
-    figure.savefig(data, format=kind, dpi=200)
+    figure.savefig(data := io.BytesIO(), format=require_picture(path), dpi=200)
     write_output(path, data.getbuffer())

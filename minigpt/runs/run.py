@@ -1,7 +1,7 @@
 """A model with its tokenizer, and all that can be asked of the two."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,8 @@ from minigpt.decoding.settings import Setting
 from minigpt.decoding.window import Window
 from minigpt.decoding.writing import Sample, write
 from minigpt.interfaces import Model, Tokenizer
+from minigpt.scores.moments import Means
+from minigpt.scores.whole_text import TextScorer, usual_texts
 from minigpt.support.display import show_typed
 
 TOKENS_AT_ONCE = 2**15  # samples are generated in batches that see about this many tokens
@@ -33,6 +35,7 @@ class Run(ABC):
     prompt: str
     """Where samples start unless another prompt is given."""
     language: Language | None = None
+    usual_length = 32
     samplers: list[Sampler]
     """The settings that it is explained and scored under unless others are given."""
 
@@ -76,9 +79,16 @@ class Run(ABC):
         found.title = f'The next token after "{"…" if len(visible) > 40 else ""}{show_typed(visible[-40:])}"'
         if self.language:
             try:
-                found.truths["truth"] = self.language.truth_after(given.ids, context)
+                found.truths["truth"] = seen = self.language.truth_after(given.ids, context)
+                whole = self.language.truth_after(given.ids)
             except ValueError as error:
-                found.notes.append(f"{error} So there is no truth to compare with.")
+                found.notes.append(
+                    f"{error} So there is no truth {'for all of it' if found.truths else 'to compare with'}."
+                )
+            else:
+                if not torch.allclose(seen, whole, atol=5e-5):
+                    found.truths["whole truth"] = whole
+                    found.notes.append(f"The model sees the last {context} tokens. The whole truth is given them all.")
         return found
 
     def generate(
@@ -121,9 +131,40 @@ class Run(ABC):
             texts = [Sample(self.tokenizer, given, length, stops) for _ in range(min(batch, samples - first))]
             yield from write(model, given, [sampler or Sampler()], [texts], seed, first, stride)
 
+    def score(
+        self,
+        samplers: Sequence[Sampler] | None = None,
+        windows: int | None = None,
+        prompt: str | None = None,
+        length: int | None = None,
+        texts: int | None = None,
+        seed: int = 0,
+        progress: Callable[[float], None] = lambda share: None,
+    ) -> dict[str, Any]:
+        """What `minigpt score --json` prints.
+
+        Whole texts are `length` tokens after the prompt, and `texts` are drawn for each setting and from the truth.
+        A language's per-token scores are over `windows` of its windows.
+        """
+        samplers, given = self.samplers if samplers is None else samplers, self.prepare(prompt)
+        length, V = self.usual_length if length is None else length, len(self.tokenizer.tokens)
+        limits.check("length of a scored text", length)
+        if self.language:
+            self.language.truth_after(given.ids)  # refuses a prompt that it cannot produce
+        if texts is None:
+            texts = usual_texts(sum(weight.numel() for weight in self.model.parameters()), V, length, len(samplers))
+        scorer = TextScorer(self.language, given, V, length, texts, seed)
+        overall, own = self.own_scores(samplers, given, windows)
+        entropy, whole = scorer(self.as_model(), samplers, progress)
+        rows = [{"label": sampler.label, **a, **b} for sampler, a, b in zip(samplers, whole, own, strict=True)]
+        asked = {"prompt": self.prompt if prompt is None else prompt, "length": length, "texts": texts}
+        return (
+            asked | {"entropy": None, "loss": None, "floor": None, "kl": None} | entropy | overall | {"samplers": rows}
+        )
+
     @abstractmethod
-    def score(self, samplers: Sequence[Sampler] | None = None, windows: int | None = None) -> dict[str, Any]:
-        """What `minigpt score --json` prints."""
+    def own_scores(self, samplers: Sequence[Sampler], prompt: Prompt, windows: int | None) -> tuple[Means, list[Means]]:
+        """The model's and each sampler's scores on what it was trained on."""
 
     def _logits(self, prompt: Prompt) -> Tensor:
         with torch.inference_mode():

@@ -17,6 +17,7 @@ from minigpt.models.adapters import CachedGPT
 from minigpt.models.gpt import MiniGPT, Shape
 from minigpt.runs.checkpoint import KEY, identity
 from minigpt.runs.run import Run
+from minigpt.scores.moments import Means
 from minigpt.scores.per_token import TokenScorer
 from minigpt.scores.written import write_samples
 
@@ -52,21 +53,15 @@ class TrainedRun(Run):
     def clean(self, text: str) -> str:
         return self.tokenizer.decode(self.tokenizer.encode(text))
 
-    def score(self, samplers: Sequence[Sampler] | None = None, windows: int | None = None) -> dict[str, Any]:
-        """`windows` is how many of a language's windows to measure on."""
-        samplers, model = self.samplers if samplers is None else samplers, self.as_model()
+    def own_scores(self, samplers: Sequence[Sampler], prompt: Prompt, windows: int | None) -> tuple[Means, list[Means]]:
+        model = self.as_model()
         if self.language:
-            overall, each = TokenScorer(self.language.validation(model.context, windows), samplers)(model)
-        elif windows is not None:
+            return TokenScorer(self.language.validation(model.context, windows), samplers)(model)
+        if windows is not None:
             raise ValueError("--windows is for languages. A text is always scored on all of its held-out part.")
-        else:
-            text = self._text()
-            overall, each = TokenScorer(text.validation(model.context))(model)
-            if samplers:
-                written = write_samples(model, self.tokenizer, text, self.prepare(), samplers, count=8, length=256)
-                each = [dict(one.scores) for one in written]
-        rows = [{"label": sampler.label, **scores} for sampler, scores in zip(samplers, each, strict=True)]
-        return {"loss": None, "floor": None, "kl": None, **overall, "samplers": rows}
+        text = self._text()
+        written = write_samples(model, self.tokenizer, text, prompt, samplers, count=8, length=256) if samplers else []
+        return TokenScorer(text.validation(model.context))(model)[0], [dict(each.scores) for each in written]
 
     def same_corpus(self, other: "TrainedRun") -> bool:
         return identity(self._about) == identity(other._about)
@@ -89,6 +84,9 @@ class TrainedRun(Run):
         if text.sha256 != record["sha256"]:
             raise ValueError(f"{text.path} has changed since this run trained on it. Restore it to score the run.")
         return text
+
+    def __str__(self) -> str:
+        return f"{self.path}, step {self.step}"
 
     def __repr__(self) -> str:
         corpus = self.language.name if self.language else Path(self._about["text"]["path"]).name

@@ -15,8 +15,13 @@ from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sampler import Sampler
 from minigpt.decoding.window import Window
 from minigpt.interfaces import Model, Tokenizer
-from minigpt.scores.per_token import Means, TokenScorer
+from minigpt.scores.meanings import OF_TEXTS, PER_TOKEN
+from minigpt.scores.moments import Means
+from minigpt.scores.per_token import TokenScorer
+from minigpt.scores.whole_text import TextScorer
 from minigpt.scores.written import Written, write_samples
+
+TEXTS, LONGEST = 128, 64  # of the whole-text scores in training. `minigpt score` takes more
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,8 @@ class Report:
     next_token: Explanation
     written: list[Written]
     scores: list[Means]
+    entropy: float | None
+    """The truth's."""
 
 
 @dataclass
@@ -45,11 +52,14 @@ class Observer:
         if isinstance(self.corpus, Language) and self.validation:
             self.corpus.truth_after(self.ids)  # refuses a prompt that the language cannot produce
             self.scorer = TokenScorer(self.validation, self.samplers)
+            self.texts = TextScorer(
+                self.corpus, Prompt(self.ids), len(self.corpus.tokenizer), min(self.length, LONGEST), TEXTS
+            )
 
     @property
     def score_names(self) -> list[str]:
         if isinstance(self.corpus, Language):
-            return ["tv", "tv_ideal", "impossible", "lost", "valid", "repeated"]
+            return [*OF_TEXTS, *PER_TOKEN, "repeated"]
         return ["repeated", "copied"] if self.corpus else ["repeated"]
 
     @torch.inference_mode()
@@ -67,5 +77,7 @@ class Observer:
         scores: list[Means] = [dict(each.scores) for each in written]
         if self.scorer and isinstance(self.corpus, Language):
             next_token.truths["truth"] = self.corpus.truth_after(prompt.ids, model.context)
-            scores = [own | exact for own, exact in zip(scores, self.scorer(model)[1], strict=True)]
-        return Report(next_token, written, scores)
+            overall, whole = self.texts(model, self.samplers)
+            scores = [a | b | c for a, b, c in zip(whole, self.scorer(model)[1], scores, strict=True)]
+            return Report(next_token, written, scores, overall["entropy"])
+        return Report(next_token, written, scores, None)

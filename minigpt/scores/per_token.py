@@ -12,10 +12,10 @@ from torch import Tensor
 from minigpt.corpora.windows import Validation
 from minigpt.decoding.sampler import Sampler
 from minigpt.interfaces import Model
+from minigpt.scores.meanings import PER_TOKEN
+from minigpt.scores.moments import Means
 
 Scores = dict[str, Tensor]  # each holds a value for every position, (N, T)
-Means = dict[str, float | None]
-PER_TOKEN = ("tv", "impossible", "lost", "tv_ideal")
 
 
 def losses(logits: Tensor, targets: Tensor) -> Scores:

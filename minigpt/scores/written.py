@@ -49,9 +49,7 @@ def judge(rows: list[list[str]], corpus: Language | Text | None, prompt: list[in
     for texts in rows:
         own = [next(marks) for _ in texts]
         scores = {"repeated": statistics.fmean(map(_repeated, texts))}
-        if isinstance(corpus, Language):
-            scores["valid"] = statistics.fmean(not stretches for stretches in own)
-        elif isinstance(corpus, Text):
+        if isinstance(corpus, Text):
             sizes = [sum(end - start for start, end in stretches) for stretches in own]
             scores["copied"] = statistics.fmean(
                 size / max(1, len(text)) for size, text in zip(sizes, texts, strict=True)

@@ -63,3 +63,10 @@ def refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:
         raise FileExistsError(f"{output} belongs to a run, so it was not overwritten. Choose another name.")
     if any(path.is_file() and file.samefile(path) for path in inputs):
         raise FileExistsError(f"{output} is read by this command, so it was not overwritten. Choose another name.")
+
+
+def require_picture(path: Path) -> str:
+    """The format that a figure's name asks for."""
+    if (kind := path.suffix[1:].lower()) not in ("png", "pdf", "svg"):
+        raise ValueError(f"Cannot draw to {path}. End its name in .png, .pdf or .svg.")
+    return kind

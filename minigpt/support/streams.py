@@ -13,6 +13,7 @@ class Purpose(IntEnum):
     DROPOUT = 5
     SAMPLE = 6
     LEAD_IN = 7
+    TEXTS = 8
 
 
 def stream(purpose: Purpose, *keys: int) -> np.random.Generator:

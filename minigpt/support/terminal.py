@@ -1,9 +1,11 @@
 """Tables and text in the terminal. Nothing that is printed is ever read as markup."""
 
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import IO, Any
 
-from rich import box
+from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -42,3 +44,25 @@ class Terminal(Console):
         """`| head` has seen enough, but training goes on."""
         self.quiet = True
         discard_output()
+
+
+@contextmanager
+def progress_bar(title: str, total: float = 1) -> Iterator[Callable[[float], None]]:
+    """Gives a function that advances the bar. It is on stderr, and shows only there on a terminal, after a moment."""
+    console, start = Console(stderr=True), time.monotonic()
+    columns = (progress.TextColumn(title, markup=False), progress.BarColumn(), progress.TaskProgressColumn())
+    bar = progress.Progress(
+        *columns, progress.TimeRemainingColumn(), console=console, transient=True, redirect_stdout=False
+    )
+    task = bar.add_task("", total=total)
+
+    def advance(amount: float) -> None:
+        bar.advance(task, amount)
+        if console.is_terminal and not bar.live.is_started and time.monotonic() - start > 0.3:
+            bar.start()
+
+    try:
+        yield advance
+    finally:
+        if bar.live.is_started:
+            bar.stop()

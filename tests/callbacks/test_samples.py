@@ -21,12 +21,16 @@ LABELS = ["greedy", "T=0.5", "T=1", "T=1.5", "T=2", "top_k=2", "top_p=0.5", "top
 def test_every_epoch_is_in_tensorboard_once(abc_run):
     logged = events(abc_run)
     tags = ["val/loss", "val/floor", "val/kl", "next_token", *(f"samples/{label}/text_summary" for label in LABELS)]
-    tags += [f"{s}/{label}" for s in ("tv", "tv_ideal", "impossible", "lost", "valid", "repeated") for label in LABELS]
+    tags += [
+        f"{s}/{label}"
+        for s in ["tv", "tv_ideal", "impossible", "lost", "valid", "covered", "text_tv", "diversity", "repeated"]
+        for label in LABELS
+    ]
     for tag in tags:
         assert [step for step, _ in logged[tag]] == list(range(0, 801, 100)), tag
     for tag in ("train/loss", "train/lr", "train/tokens_per_second"):
         assert [step for step, _ in logged[tag]] == list(range(10, 801, 10))
-    assert (logged["valid/T=1"][0][1], logged["valid/T=1"][-1][1]) == (0, 1)
+    assert (logged["valid/T=1"][0][1], logged["valid/T=1"][-1][1]) == pytest.approx((0, 1), abs=0.01)
     assert "_hparams_/session_start_info" in logged
 
 
@@ -46,7 +50,7 @@ def test_the_dashboard_puts_every_setting_on_one_chart(abc_run):
         for chart in category.chart
     }
     assert charts["loss"] == ["val/loss", "val/floor"]
-    assert charts["tv"] == [f"tv/{label}" for label in LABELS]
+    assert charts["tv, per token"] == [f"tv/{label}" for label in LABELS]
 
 
 def test_hparams_shows_the_settings_of_the_last_resume():

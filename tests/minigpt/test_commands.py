@@ -67,7 +67,7 @@ def test_a_character_is_drawn_or_named_but_never_a_box():
 
 
 def test_score_sweeps_every_method(abc_run, minigpt_command):
-    result = minigpt_command("score", abc_run, "--sweep", "--plot", "s.pdf", "--csv", "s.csv", "--json")
+    result = minigpt_command("score", abc_run, "--sweep", "--texts", 64, "--plot", "s.pdf", "--csv", "s.csv", "--json")
     rows = {row["label"]: row for row in result["samplers"]}
     assert result["loss"] == pytest.approx(result["floor"] + result["kl"], abs=1e-6)
     assert (rows["greedy"]["tv"], rows["greedy"]["lost"]) == pytest.approx((0.1333, 0.1333), abs=1e-3)

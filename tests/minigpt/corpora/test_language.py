@@ -190,3 +190,19 @@ def test_a_file_in_a_legacy_encoding_is_refused():
 
 def test_a_phrase_may_be_longer_than_a_yaml_key():
     assert written(f'phrases:\n  "{"ab" * 600}": 1\n  c: 2').rules[0].emit == "ab" * 600
+
+
+@given(small_rules(), st.integers(0, 3))
+def test_a_texts_probability_agrees_with_enumeration(rules, length):
+    language, windows = Language("random", Definition(rules, None, "")), enumerate_windows(rules, length + 1)
+    for text in map("".join, itertools.product("ab", repeat=length + 1)):
+        assert language.probability(text) == pytest.approx(windows[text])
+
+
+def test_a_drawn_text_follows_the_prompt():
+    language = Language.load("abc")
+    counts = Counter(language.sample(4, "AB", seed) for seed in range(1000))
+    assert counts.keys() == {"CABC", "CABD", "DABC", "DABD"}
+    for text, count in counts.items():
+        assert count / 1000 == pytest.approx(language.probability(text, "AB"), abs=0.05)
+    assert language.log_probability("CAB" * 5000, "AB") == pytest.approx(5000 * math.log(0.6))

@@ -137,7 +137,7 @@ def test_generation_follows_an_ablated_model(text_run, ablate):
 
 def test_a_text_can_be_scored_with_no_sampler(text_run):
     run = minigpt.load(text_run)
-    assert run.score([]) == run.score() | {"samplers": []}
+    assert run.score([], texts=8) == run.score(texts=8) | {"samplers": []}
 
 
 def test_the_first_of_several_stops_ends_a_sample(abc_run):

@@ -65,7 +65,6 @@ def test_samples_are_judged_from_the_prompt_on():
     texts = [["CABCABCABCAB", "DABCABDABDAB"], ["CABCABCABBAB", "ABCABCABCABC"]]
     written = judge(texts, language, [0, 1])
     assert [each.marks for each in written] == [[[], []], [[(9, 10)], [(0, 1)]]]
-    assert [each.scores["valid"] for each in written] == [1, 0]
     assert written[0].scores["repeated"] == pytest.approx((2 / 5 + 0) / 2)
 
 

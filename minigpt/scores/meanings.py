@@ -1,0 +1,43 @@
+"""What each score is called and means, wherever it is shown."""
+
+from collections.abc import Mapping
+from typing import Any
+
+OF_TEXTS = {
+    "valid": "the share of its texts that the truth allows",
+    "covered": "the share of the truth's texts that it can ever write",
+    "text_tv": "the distance between its texts and the truth's",
+    "diversity": "how varied its texts are, in nats a token",
+    "surprise": "how unlikely the truth finds its valid texts, in nats a token",
+}
+PER_TOKEN = {
+    "tv": "per token: its distance from the truth",
+    "impossible": "per token: how often it writes what the truth forbids",
+    "lost": "per token: the true probability that it cuts",
+    "tv_ideal": "per token: the tv that it would have on a perfect model",
+}
+OF_SAMPLES = {
+    "repeated": "the share of a sample's 8-character stretches that it has written before",
+    "copied": "the share of its samples that is copied from the training text",
+}
+MEANINGS = OF_TEXTS | PER_TOKEN | OF_SAMPLES
+
+
+def of_the_truth(name: str, entropy: float) -> float:
+    """The score of a sampler that writes exactly the truth."""
+    return {"valid": 1, "covered": 1, "diversity": entropy, "surprise": entropy}.get(name, 0)
+
+
+def as_text(row: Mapping[str, Any], name: str, with_error: bool = True) -> str:
+    value, error = row.get(name), row.get(f"{name}_se")
+    if value is None:
+        return "–"
+    if name in ("valid", "covered") and error and not error / 2 < value < 1 - error / 2:
+        digits = 2 if error > 0.003 else 3 if error > 0.0003 else 5  # no text, or every text, counted
+        return f"<{3 * error:.{digits}f}" if value < 0.5 else f">{1 - 3 * error:.{digits}f}"
+    tiny = 0 < value < 1e-3 and name in ("covered", "impossible", "lost", "kl")  # a tiny tv is only rounding
+    digits = 4 if name in ("loss", "floor", "kl", "entropy") else 3
+    text = f"{value:.1e}" if tiny else f"{value:.{digits}f}"
+    if not with_error or not error or (not tiny and error < 0.5 * 10**-digits):
+        return text
+    return f"{text}±{error:.0e}" if tiny else f"{text}±{error:.{digits}f}"

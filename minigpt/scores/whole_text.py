@@ -1,0 +1,197 @@
+"""How far what a sampler writes is from the truth, over whole texts. docs/scores.md defines each score.
+
+P(x) is the truth's probability of a text and Q(x) generation's. Texts are drawn from each, and both are followed
+along every text. At the last token nothing is drawn: a sum over the vocabulary takes its place.
+
+Shape letters: S samplers, N texts, V vocabulary. t and q are the next token's distributions under P and Q.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from minigpt import limits
+from minigpt.decoding.beam_search import at_length, beam_search
+from minigpt.decoding.generation import Chooser, generate
+from minigpt.decoding.prompt import Prompt
+from minigpt.decoding.sampler import Sampler
+from minigpt.decoding.window import SharedWindow, Window
+from minigpt.interfaces import Model, Truth
+from minigpt.scores.meanings import OF_TEXTS
+from minigpt.scores.moments import Means, Moments
+from minigpt.support.streams import Purpose, stream
+
+AT_ONCE = 2**23  # probabilities in a batch, and 64 times its visible tokens
+
+
+@dataclass(frozen=True)
+class TextScorer:
+    """Scores continuations of the prompt that are `length` tokens long. With no truth, only `diversity` is defined."""
+
+    truth: Truth | None
+    prompt: Prompt
+    vocabulary: int
+    length: int
+    texts: int
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        limits.check("length of a scored text", self.length)
+        limits.check("texts", self.texts, least=2)
+        limits.check_whole("seed", self.seed, least=0)
+
+    @torch.inference_mode()
+    def __call__(
+        self, model: Model, samplers: Sequence[Sampler], progress: Callable[[float], None] = lambda share: None
+    ) -> tuple[Means, list[Means]]:
+        """The truth's entropy, and each sampler's scores. `progress` is told each share of the work as it is done."""
+        samplers = [self._as_drawing(model, sampler) for sampler in samplers]
+        visible = min(model.context, len(self.prompt.ids) + self.length)
+        rows = max(1, AT_ONCE // max(self.vocabulary, 64 * visible))
+        written, true, overall = Moments(), Moments(), Moments()
+        for uniforms in self._uniforms(rows // len(samplers), side=0) if samplers else ():
+            written.add(self._from_samplers(model, samplers, uniforms, progress))
+        for uniforms in self._uniforms(rows, side=1) if self.truth else ():
+            each, shared = self._from_truth(model, samplers, uniforms, rows)
+            true.add(each)
+            overall.add(shared)
+        return overall.means(0), [self._scores(written, true, s) for s in range(len(samplers))]
+
+    def _from_samplers(
+        self, model: Model, samplers: Sequence[Sampler], uniforms: Tensor, progress: Callable[[float], None]
+    ) -> dict[str, Tensor]:
+        S, N, V = len(samplers), uniforms.shape[1], self.vocabulary
+        path, truth = _Path(), SharedWindow(self.truth) if self.truth else None
+        log_t = self.prompt.constrain(truth.start(self.prompt.ids, S * N)) if truth else torch.zeros(S * N, V)
+        for step, draws in enumerate(generate(SharedWindow(model), self.prompt, samplers, uniforms), 1):
+            path.look(log_t.reshape(S, N, V), torch.stack([draw.choices.whole(V) for draw in draws]))
+            if step < self.length:
+                path.take(tokens := torch.stack([draw.tokens for draw in draws]))
+                log_t = truth.feed(tokens.view(-1, 1)) if truth else log_t
+            progress(N / self.texts / self.length)
+        return path.as_written(self.length)
+
+    def _from_truth(
+        self, model: Model, samplers: Sequence[Sampler], uniforms: Tensor, rows: int
+    ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """The texts and the model's logits along them serve every sampler."""
+        assert self.truth
+        N, V, window = uniforms.shape[1], self.vocabulary, SharedWindow(model)
+        choosers, size = [Chooser(sampler, self.prompt.ids) for sampler in samplers], max(1, rows // N)
+        groups = [(_Path(), choosers[start : start + size]) for start in range(0, len(choosers), size)]
+        logits, entropy = self.prompt.constrain(window.start(self.prompt.ids, N)), torch.zeros(1, N)
+        for step, (draw,) in enumerate(generate(SharedWindow(self.truth), self.prompt, [Sampler()], uniforms), 1):
+            log_t = draw.choices.whole(V).log_softmax(-1)
+            entropy += _entropy(log_t) / self.length
+            for path, group in groups:
+                choices = [chooser.choices(logits) for chooser in group]
+                path.look(log_t.expand(len(group), N, V), torch.stack([each.whole(V) for each in choices]))
+                for chooser, each in zip(group, choices, strict=True):
+                    chooser.accept(each, draw.tokens)
+                if step < self.length:
+                    path.take(draw.tokens.expand(len(group), N, 1))
+                else:
+                    path.finish_as_true()
+            if step < self.length:
+                logits = window.feed(draw.tokens)
+        parts = [path.found for path, _ in groups]
+        return {name: torch.cat([part[name] for part in parts]) for name in (parts[0] if parts else ())}, {
+            "entropy": entropy
+        }
+
+    def _scores(self, written: Moments, true: Moments, s: int) -> Means:
+        found = {f"{name}{error}": None for name in OF_TEXTS for error in ("", "_se")} | written.means(s, "diversity")
+        if not self.truth:
+            return found
+        found |= written.means(s, "valid") | true.means(s, "covered") | written.ratio(s, "surprise", "valid")
+        if not written.mean(s, "forked"):  # it writes one text, whose probability is known
+            reach = written.mean(s, "reach")
+            return found | {"covered": reach, "covered_se": 0.0, "text_tv": 1 - reach, "text_tv_se": 0.0}
+        found["text_tv"] = min(1, written.mean(s, "half_tv") + true.mean(s, "half_tv"))
+        found["text_tv_se"] = math.hypot(written.error(s, "half_tv"), true.error(s, "half_tv"))
+        # A share that no text, or every text, counts towards is only known to within about 3/N of that.
+        for name, side, limited in (("valid", written, "forbids"), ("covered", true, "cuts")):
+            if not written.mean(s, limited) + true.mean(s, limited):
+                found |= {name: 1.0, f"{name}_se": 0.0}
+            elif self.length > 1:
+                found[f"{name}_se"] = max(side.error(s, name), 1 / self.texts)
+        return found
+
+    def _uniforms(self, batch: int, side: int) -> Iterator[Tensor]:
+        """Batches (length, N, 1). A text's random numbers do not depend on the batch that it is in."""
+        random, batch = stream(Purpose.TEXTS, self.seed, side), max(1, batch)
+        for start in range(0, self.texts, batch):
+            yield torch.from_numpy(random.random((min(batch, self.texts - start), self.length)).T.copy())[..., None]
+
+    def _as_drawing(self, model: Model, sampler: Sampler) -> Sampler:
+        """Beam search writes one text, so it stands as a sampler that allows only that."""
+        if sampler.num_beams == 1:
+            return sampler
+        best = beam_search(Window(model), self.prompt, sampler, at_length(self.length))
+
+        def follow(logits: Tensor, value: float, history: Tensor) -> Tensor:
+            return logits.masked_fill(
+                torch.arange(logits.shape[-1]) != best[history.shape[-1] - len(self.prompt.ids)], -math.inf
+            )
+
+        return Sampler(custom={follow: 1})
+
+
+class _Path:
+    """P and Q along texts (S, N), in logarithms, so that only a cut gives -inf."""
+
+    def __init__(self) -> None:
+        self.log_p = self.log_q = self.entropy = torch.zeros((), dtype=torch.float64)
+        self.most_choices = self.forbids = self.cuts = torch.zeros((), dtype=torch.bool)
+
+    def look(self, true_logits: Tensor, logits: Tensor) -> None:
+        """At the next token's logits (S, N, V)."""
+        self.next_t = true_logits.log_softmax(-1).nan_to_num_(
+            nan=-math.inf, neginf=-math.inf
+        )  # NaN after the impossible
+        self.next_q = logits.log_softmax(-1)
+        self.entropy = self.entropy + _entropy(self.next_q)
+        choices = (self.next_q > -math.inf).sum(-1)
+        self.most_choices, self.cuts = choices.maximum(self.most_choices), self.cuts | (choices < logits.shape[-1])
+        self.forbids = self.forbids | (self.next_t.amin(-1) == -math.inf)
+
+    def take(self, tokens: Tensor) -> None:
+        self.log_p = self.log_p + self.next_t.gather(-1, tokens)[..., 0].double()
+        self.log_q = self.log_q + self.next_q.gather(-1, tokens)[..., 0].double()
+
+    def as_written(self, length: int) -> dict[str, Tensor]:
+        log_p = self.log_p[..., None] + self.next_t  # of each way to end
+        allowed = torch.where(log_p > -math.inf, self.next_q.softmax(-1), 0)
+        return self._from_either_side() | {
+            "valid": allowed.sum(-1).clamp(max=1),
+            "surprise": -(allowed * log_p.clamp(min=-1e30)).sum(-1) / length,
+            "diversity": self.entropy / length,
+            "forked": self.most_choices > 1,
+            "reach": torch.where(self.next_q > -math.inf, log_p, -math.inf).amax(-1).exp(),
+        }
+
+    def finish_as_true(self) -> None:
+        """Lets go of the last logits, since many paths are held at once."""
+        writable = (self.log_q[..., None] + self.next_q) > -math.inf
+        self.found = self._from_either_side() | {"covered": (self.next_t.exp() * writable).sum(-1).clamp(max=1)}
+
+    def _from_either_side(self) -> dict[str, Tensor]:
+        """½ Σ |Q − P| is the mean of ½ |Q − P| / (Q + P) under P, plus the same under Q. Neither can pass ½."""
+        p_share = torch.sigmoid(self.log_p - self.log_q).float()[..., None]
+        gap = (p_share * self.next_t.exp() - (1 - p_share) * self.next_q.exp()).abs_().sum(-1)
+        return {"half_tv": gap / 2, "forbids": self.forbids, "cuts": self.cuts}
+
+
+def _entropy(log_probs: Tensor) -> Tensor:
+    return -(log_probs.exp() * log_probs.clamp(min=-1e30)).sum(-1)
+
+
+def usual_texts(parameters: int, vocabulary: int, length: int, settings: int) -> int:
+    """As many as a few seconds allow. Where there are few texts to write, most of the work is shared."""
+    if length * math.log2(vocabulary) <= 22 and parameters < 10**6:
+        return 2**16 if settings <= 16 else 2**13
+    affordable = 1e10 / (length * max(parameters, 10**4) * max(settings, 8) ** 0.8)
+    return 2 ** min(13, max(5, int(math.log2(max(affordable, 1)))))
