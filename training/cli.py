@@ -124,7 +124,7 @@ class RunCLI(LightningCLI):
             self.trainer.loggers = self.extra_loggers(origin.folder.path)
         self.trainer.validate(self.model, datamodule=self.datamodule, verbose=False)
         if self.trainer.is_global_zero:
-            summary.show_results(self.samples, self.trainer.callback_metrics)
+            summary.show_results(self.model, self.samples, self.trainer.callback_metrics)
 
     def _instantiated(self, group: str, values: Namespace) -> dict[str, Any]:
         return dict(self.parser.instantiate(Namespace(**{group: values}))[group])

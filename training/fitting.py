@@ -74,7 +74,7 @@ def fit(
             raise OSError(f"{_trouble(error, folder)}\n{resume}") from None
     for spare in parts[Checkpoints].waiting:
         Terminal().say(f"Another program has a checkpoint open, so its newest state is in {spare}.")
-    summary.show_results(parts[Samples], trainer.callback_metrics)
+    summary.show_results(module, parts[Samples], trainer.callback_metrics)
     summary.show_next_steps(folder.path, f"{resume} {_doubled(plan)}")
 
 

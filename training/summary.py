@@ -4,6 +4,7 @@ import math
 import os
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from minigpt.support.terminal import Terminal
 from training.layers import Plan
 
 SHOWN_TOKENS, SHOWN_CHARACTERS = 8, 56
+TEXTS = 320  # so that a share which every text counts towards is known to be over 0.99
 EVERY_EPOCH = show_argument("text=1000,images=1000")
 
 
@@ -32,7 +34,7 @@ def show_start(folder: Path, plan: Plan, module: GPTModule, trainer: Trainer) ->
     Terminal().say(show_line(f"{verb} {what} ({device}, {trainer.precision}), in {folder}"))
 
 
-def show_results(samples: Samples, metrics: Mapping[str, Any]) -> None:
+def show_results(module: GPTModule, samples: Samples, metrics: Mapping[str, Any]) -> None:
     terminal, report = Terminal(), samples.report
     assert report and samples.observer
     loss, logits, truth = float(metrics["val/loss"]), report.next_token.logits, report.next_token.truth
@@ -55,20 +57,20 @@ def show_results(samples: Samples, metrics: Mapping[str, Any]) -> None:
     )
 
     names = ["repeated", "copied"] if truth is None else list(OF_TEXTS)
+    scores, language = report.scores, samples.observer.corpus
+    terminal.say()
+    if isinstance(language, Language):
+        scorer = replace(samples.observer.texts, texts=TEXTS)
+        overall, scores = scorer(module.eval().as_model(), samples.samplers)
+        terminal.say(f"From {TEXTS} texts of {scorer.length} tokens. The truth's entropy is {overall['entropy']:.3f}.")
     cells = [
         [sampler.label, *(as_text(row, name, with_error=False) for name in names)]
-        for sampler, row in zip(samples.samplers, report.scores, strict=True)
+        for sampler, row in zip(samples.samplers, scores, strict=True)
     ]
     used = sum(max(map(len, column)) + 2 for column in zip(["sampler", *names], *cells, strict=True))
     texts = [Text(show_line(written.texts[0])) for written in report.written]
     for text in texts:
         text.truncate(max(12, min(SHOWN_CHARACTERS, terminal.width - used - 1)))
-    terminal.say()
-    if isinstance(language := samples.observer.corpus, Language):
-        scorer = samples.observer.texts
-        terminal.say(
-            f"From {scorer.texts} texts of {scorer.length} tokens. The truth's entropy is {report.entropy:.3f}."
-        )
     rows_shown: list[list[str | Text]] = [[*row, text] for row, text in zip(cells, texts, strict=True)]
     terminal.table(["sampler", *names, "sample"], rows_shown, left=(0, len(names) + 1))
     if isinstance(language, Language) and samples.window and (hidden := language.hidden_from(samples.window)) >= 5e-4:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from minigpt.decoding.fast_sampling import shortlist
+from minigpt.decoding.fast_sampling import require_finite, shortlist
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sampler import Sampler
 from minigpt.decoding.window import Window
@@ -60,6 +60,7 @@ def at_length(length: int) -> Callable[[Tensor], Tensor]:
 
 def _scores(logits: Tensor, sampler: Sampler, prompt: Prompt, beams: Beams) -> Tensor:
     """As in transformers, penalties lower log-probabilities and are not renormalised. Other stages keep the total."""
+    require_finite(logits.amax(-1))
     history = None
     if sampler.reads_history:
         history = torch.cat((torch.tensor(prompt.ids).expand(len(logits), -1), beams.ids), dim=1)

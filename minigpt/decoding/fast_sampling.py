@@ -47,8 +47,7 @@ class Shortlist(NamedTuple):
 
 
 def shortlist(steps: Sequence[Step], logits: Tensor, history: Tensor | None) -> Shortlist:
-    """`run(steps, logits, history)` for logits (B, V)."""
-    require_finite(logits.amax(-1))
+    """`run(steps, logits, history)`, for logits (B, V) that have passed `require_finite`."""
     V = logits.shape[1]
     if V <= SHORT or not logits.is_cpu:
         return Shortlist(run(steps, logits, history))
@@ -79,15 +78,15 @@ def sample(steps: Sequence[Step], logits: Tensor, history: Tensor | None, genera
         return torch.rand(count, 1, dtype=torch.float64, generator=generator, device=generator.device)
 
     values = {step.stage.function: step.value for step in steps}
+    if V <= SHORT and tuple(values) in (_PREFIX, _PREFIX[1:], _PREFIX[::2], _PREFIX[:2], _PREFIX[1:2], _PREFIX[2:]):
+        return _from_one_sort(logits, uniforms(B).to(logits.device), *map(values.get, _PREFIX))
+    require_finite(logits.amax(-1))
     if V > LONG and logits.is_cpu and _ends_in_a_wide_top_p(steps):
         before = shortlist(steps[:-1], logits, history).logits
         rows = zip(before.numpy(), before.softmax(-1).numpy(), strict=True)
         return torch.tensor([draw_top_p(*row, steps[-1].value, lambda: uniforms(1).item()) for row in rows])
-    uniform = uniforms(B) if logits.is_cpu and generator.device.type == "cpu" else uniforms(B).to(logits.device)
-    if V <= SHORT and tuple(values) in (_PREFIX, _PREFIX[1:], _PREFIX[::2], _PREFIX[:2], _PREFIX[1:2], _PREFIX[2:]):
-        return _from_one_sort(logits, uniform, *map(values.get, _PREFIX))
-    found = shortlist(steps, logits, history)
-    return found.tokens(pick(found.logits.softmax(-1), uniform)).squeeze(-1)
+    found = shortlist(steps, logits.detach() if logits.requires_grad else logits, history)
+    return found.tokens(pick(found.logits.softmax(-1), uniforms(B).to(logits.device))).squeeze(-1)
 
 
 def pick(weights: Tensor, uniform: Tensor) -> Tensor:

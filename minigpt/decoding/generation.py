@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from minigpt.decoding.adaptive import Mirostat
-from minigpt.decoding.fast_sampling import Shortlist, pick, shortlist
+from minigpt.decoding.fast_sampling import Shortlist, pick, require_finite, shortlist
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sampler import Sampler
 from minigpt.decoding.window import Window
@@ -36,6 +36,7 @@ def generate(
             logits = window.feed(torch.cat([draw.tokens for draw in draws]))
         else:
             logits = prompt.constrain(window.start(prompt.ids, len(samplers) * len(uniform)))
+        require_finite(logits.amax(-1))
         parts = logits.split_with_sizes([len(uniform)] * len(samplers))
         draws = [chooser.draw(rows, uniform) for chooser, rows in zip(choosers, parts, strict=True)]
         yield draws

@@ -70,6 +70,7 @@ class Sampler(_Options):  # type: ignore[misc]
         """A logits processor for transformers' `generate`: scores (B, V) whose softmax is `probs`."""
         if self.num_beams > 1:
             raise ValueError("A logits processor cannot search. Give num_beams to transformers' generate itself.")
+        fast_sampling.require_finite(scores.amax(-1))
         logits = fast_sampling.shortlist(self.steps, *self.checked(scores, input_ids)).whole(scores.shape[-1])
         return self._mirostat.follow(input_ids, logits) if self.mirostat_tau else logits
 

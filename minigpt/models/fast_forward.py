@@ -1,4 +1,4 @@
-"""The fast path of generation on a CPU: a modern MiniGPT's last logits, in as few calls as possible.
+"""The fast path of generation on a CPU: a MiniGPT's last logits, in as few calls as possible.
 
 With one new token, the time goes into calling PyTorch and not into arithmetic. So this is
 `MiniGPT.forward` laid flat, in place, and with all that is constant prepared once.
@@ -8,10 +8,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from minigpt.models.gpt import Attention, LayerCache, MiniGPT, ModernBlock
+from minigpt.models.gpt import Attention, ClassicBlock, LayerCache, MiniGPT, ModernBlock
 from minigpt.models.kernels import FAINT, Dropout, rms_norm
 
 MANY_ROWS = 64  # from here on, oneDNN's product is worth its set-up. On AMD it is twice as fast as MKL's
+MODERN = [f"{layer}.weight" for layer in ("attention.qkv", "mix", "up", "down")]
+CLASSIC = ["attention.qkv.weight"]
+CLASSIC += [f"{layer}.{part}" for layer in ("attention_norm", "up", "down", "ffn_norm") for part in ("weight", "bias")]
+_BUILT = (MiniGPT, ModernBlock, ClassicBlock, Attention, Dropout, nn.ModuleList, nn.Embedding, nn.Linear, nn.LayerNorm)
 
 
 class FastForward:
@@ -19,34 +23,40 @@ class FastForward:
     def suits(model: MiniGPT) -> bool:
         """Whether the model is as it was built. People ablate with hooks, pruning and layers of their own."""
         hooked = nn.modules.module._global_forward_hooks or nn.modules.module._global_forward_pre_hooks
-        if hooked or not model.modern or torch.is_autocast_enabled("cpu") or not all(map(_is_plain, model.modules())):
+        if hooked or torch.is_autocast_enabled("cpu") or not all(map(_is_plain, model.modules())):
             return False
-        return model.head.weight.is_cpu and model.head.weight.dtype == torch.float32
+        names = MODERN if model.modern else CLASSIC
+        as_built = all(sorted(dict(block.named_parameters())) == sorted(names) for block in model.blocks)
+        return as_built and model.head.weight.is_cpu and model.head.weight.dtype == torch.float32
 
     def __init__(self, model: MiniGPT) -> None:
-        self.model, self.heads, self.head = model, model.shape.heads, model.head.weight.detach()
-        self.embeddings = rms_norm(model.tokens.weight.detach())
+        self.model, self.heads, self.head = model, model.shape.heads, (model.head.weight, model.head.bias)
         self.layers = [
-            [block.get_parameter(f"{name}.weight").detach() for name in ("attention.qkv", "mix", "up", "down")]
+            [block.get_parameter(name).detach() for name in (MODERN if model.modern else CLASSIC)]
             for block in model.blocks
         ]
-        turns = torch.view_as_complex(model.turns)
-        self.turns = torch.stack((turns, turns, torch.ones_like(turns)), dim=1).unsqueeze(2)  # values do not turn
-        self.gains: dict[torch.Size, Tensor] = {}
-        self.lengths: list[Tensor] = []  # of the rows that a pass has normalised
+        self.embeddings = model.tokens.weight.detach()
         self.one_dnn = torch.backends.mkldnn.is_available()
+        if model.modern:
+            turns = torch.view_as_complex(model.turns)
+            self.turns = torch.stack((turns, turns, torch.ones_like(turns)), dim=1).unsqueeze(2)  # values do not turn
+            self.embeddings = rms_norm(self.embeddings)
+            self.gains: dict[torch.Size, Tensor] = {}
 
     def __call__(self, ids: Tensor, cache: list[LayerCache]) -> Tensor:
         """`model(ids, cache)[:, -1]`, for one token, or for any number with an empty cache."""
-        start, self.lengths = cache[0].length, []
-        logits = self._forward(ids, cache)
+        if not self.model.modern:
+            return self._classic(ids, cache)
+        start = cache[0].length
+        self.lengths: list[Tensor] = []  # of the rows that this pass normalises
+        logits = self._modern(ids, cache)
         if torch.cat(self.lengths).amin().item() > FAINT:
             return logits
         for layer in cache:  # the quick norm has no epsilon, and a zeroed head needs one
             layer.length = start
         return self.model(ids, cache)[:, -1]
 
-    def _forward(self, ids: Tensor, cache: list[LayerCache]) -> Tensor:
+    def _modern(self, ids: Tensor, cache: list[LayerCache]) -> Tensor:
         (B, T), H = ids.shape, self.heads
         turns = self.turns.narrow(0, cache[0].length, T)  # (T, 3, 1, D / 2)
         h = self.embeddings.index_select(0, ids.reshape(-1))  # (B · T, C)
@@ -54,14 +64,23 @@ class FastForward:
             x = self._linear(self._norm(h), qkv).view(B, T, 3, H, -1)
             x.view(torch.complex64).mul_(turns)
             q, k, _ = self._norm(x.view(B * T * 3 * H, -1)).view_as(x).permute(2, 0, 3, 1, 4).unbind()
-            k, v = layer.extend(k, x.select(2, 2).transpose(1, 2))
-            if T > 1 and layer is cache[-1]:  # earlier positions have left their keys and values, and are done
-                q, h, T = q[:, :, -1:], h[T - 1 :: T], 1
-            mixed = F.scaled_dot_product_attention(q, k, v, is_causal=T > 1)
-            h = self._linear(mixed.transpose(1, 2).reshape(B * T, -1), mix).add_(h)
+            h, mixed = _attend(h, q, *layer.extend(k, x.select(2, 2).transpose(1, 2)), layer is cache[-1])
+            h = self._linear(mixed, mix).add_(h)
             hidden = self._linear(self._norm(h), up).relu_()
             h = self._linear(hidden.mul_(hidden), down).add_(h)
-        return self._linear(self._norm(h), self.head)
+        return self._linear(self._norm(h), *self.head)
+
+    def _classic(self, ids: Tensor, cache: list[LayerCache]) -> Tensor:
+        (B, T), C = ids.shape, self.embeddings.shape[1:]
+        positions = self.model.positions.weight.narrow(0, cache[0].length, T)
+        h = F.embedding(ids, self.embeddings).add_(positions).view(B * T, -1)
+        for weights, layer in zip(self.layers, cache, strict=True):
+            qkv, first_norm, up, down, second_norm = weights[0], weights[1:3], weights[3:5], weights[5:7], weights[7:]
+            q, k, v = self._linear(h, qkv).view(B, T, 3, self.heads, -1).permute(2, 0, 3, 1, 4).unbind()
+            h, mixed = _attend(h, q, *layer.extend(k, v), layer is cache[-1])
+            h = torch.layer_norm(mixed.add_(h), C, *first_norm)
+            h = torch.layer_norm(self._linear(F.gelu(self._linear(h, *up)), *down).add_(h), C, *second_norm)
+        return self._linear(h, *self.head)
 
     def _norm(self, rows: Tensor) -> Tensor:
         size = rows.shape
@@ -71,13 +90,20 @@ class FastForward:
         self.lengths.append(lengths)
         return scaled
 
-    def _linear(self, rows: Tensor, weight: Tensor) -> Tensor:
-        if self.one_dnn and rows.shape[0] >= MANY_ROWS:
-            return torch.ops.mkldnn._linear_pointwise(rows, weight, None, "none", [], "")
-        return F.linear(rows, weight)
+    def _linear(self, rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        if self.one_dnn and rows.shape[0] >= MANY_ROWS and weight.shape[1] >= MANY_ROWS:
+            return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+        return F.linear(rows, weight, bias)
+
+
+def _attend(h: Tensor, q: Tensor, k: Tensor, v: Tensor, last_layer: bool) -> tuple[Tensor, Tensor]:
+    """The rows (B · T, C) that go on, and what attention gives them."""
+    T = q.shape[2]
+    if T > 1 and last_layer:  # earlier positions have left their keys and values, and are done
+        q, h, T = q[:, :, -1:], h[T - 1 :: T], 1
+    return h, F.scaled_dot_product_attention(q, k, v, is_causal=T > 1).transpose(1, 2).reshape(h.shape)
 
 
 def _is_plain(module: nn.Module) -> bool:
     changed = module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
-    built = type(module) in (MiniGPT, ModernBlock, Attention, Dropout, nn.ModuleList, nn.Embedding, nn.Linear)
-    return built and not changed and not module.training and getattr(module, "bias", None) is None
+    return type(module) in _BUILT and not changed and not module.training

@@ -19,9 +19,9 @@ from minigpt.scores.meanings import OF_TEXTS, PER_TOKEN
 from minigpt.scores.moments import Means
 from minigpt.scores.per_token import TokenScorer
 from minigpt.scores.whole_text import TextScorer
-from minigpt.scores.written import Written, write_samples
+from minigpt.scores.written import Written, judge, write_samples
 
-TEXTS, LONGEST = 128, 64  # of the whole-text scores in training. `minigpt score` takes more
+TEXTS, LONGEST = 64, 64  # of the whole-text scores in each epoch. The summary and `minigpt score` take more
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,6 @@ class Report:
     next_token: Explanation
     written: list[Written]
     scores: list[Means]
-    entropy: float | None
-    """The truth's."""
 
 
 @dataclass
@@ -53,7 +51,7 @@ class Observer:
             self.corpus.truth_after(self.ids)  # refuses a prompt that the language cannot produce
             self.scorer = TokenScorer(self.validation, self.samplers)
             self.texts = TextScorer(
-                self.corpus, Prompt(self.ids), len(self.corpus.tokenizer), min(self.length, LONGEST), TEXTS
+                self.corpus, Prompt(self.ids), len(self.corpus.tokenizer), min(self.length, LONGEST), TEXTS, self.seed
             )
 
     @property
@@ -71,13 +69,18 @@ class Observer:
             return None
         search = partial(beams_as_text, model, self.tokenizer, prompt, min(self.length, 32))
         next_token = explain(logits, self.samplers, self.tokenizer.tokens, prompt.ids, search=search)
-        written = write_samples(
-            model, self.tokenizer, self.corpus, prompt, self.samplers, self.count, self.length, self.seed
-        )
-        scores: list[Means] = [dict(each.scores) for each in written]
+        whole: list[Means] = [{} for _ in self.samplers]
+        per_token, ids = whole, list[torch.Tensor]()
         if self.scorer and isinstance(self.corpus, Language):
             next_token.truths["truth"] = self.corpus.truth_after(prompt.ids, model.context)
-            overall, whole = self.texts(model, self.samplers)
-            scores = [a | b | c for a, b, c in zip(whole, self.scorer(model)[1], scores, strict=True)]
-            return Report(next_token, written, scores, overall["entropy"])
-        return Report(next_token, written, scores, None)
+            whole, per_token = self.texts(model, self.samplers, keep=ids)[1], self.scorer(model)[1]
+        if ids and self.length <= LONGEST and self.count <= TEXTS:  # the samples are the first of the scored texts
+            texts = [list(map(self.tokenizer.decode, rows)) for rows in torch.cat(ids, 1)[:, : self.count].tolist()]
+            written = judge(texts, self.corpus, prompt.ids)
+        else:
+            written = write_samples(
+                model, self.tokenizer, self.corpus, prompt, self.samplers, self.count, self.length, self.seed
+            )
+        return Report(
+            next_token, written, [a | b | c.scores for a, b, c in zip(whole, per_token, written, strict=True)]
+        )

@@ -9,13 +9,14 @@ Shape letters: S samplers, N texts, V vocabulary. t and q are the next token's d
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import torch
 from torch import Tensor
 
 from minigpt import limits
 from minigpt.decoding.beam_search import at_length, beam_search
-from minigpt.decoding.generation import Chooser, generate
+from minigpt.decoding.generation import Chooser, generate, uniforms_of
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sampler import Sampler
 from minigpt.decoding.window import SharedWindow, Window
@@ -45,15 +46,25 @@ class TextScorer:
 
     @torch.inference_mode()
     def __call__(
-        self, model: Model, samplers: Sequence[Sampler], progress: Callable[[float], None] = lambda share: None
+        self,
+        model: Model,
+        samplers: Sequence[Sampler],
+        progress: Callable[[float], None] = lambda share: None,
+        keep: list[Tensor] | None = None,
     ) -> tuple[Means, list[Means]]:
-        """The truth's entropy, and each sampler's scores. `progress` is told each share of the work as it is done."""
+        """The truth's entropy, and each sampler's scores. `progress` is told each share of the work as it is done.
+
+        Given `keep`, the texts are the seed's samples, and their ids (S, N, length) are added to it in batches.
+        """
         samplers = [self._as_drawing(model, sampler) for sampler in samplers]
         visible = min(model.context, len(self.prompt.ids) + self.length)
         rows = max(1, AT_ONCE // max(self.vocabulary, 64 * visible))
         written, true, overall = Moments(), Moments(), Moments()
-        for uniforms in self._uniforms(rows // len(samplers), side=0) if samplers else ():
-            written.add(self._from_samplers(model, samplers, uniforms, progress))
+        for uniforms in self._uniforms(rows // len(samplers), side=0, as_samples=keep is not None) if samplers else ():
+            path = self._from_samplers(model, samplers, uniforms, progress)
+            written.add(path.as_written(self.length))
+            if keep is not None:
+                keep.append(torch.cat(path.tokens, dim=-1))
         for uniforms in self._uniforms(rows, side=1) if self.truth else ():
             each, shared = self._from_truth(model, samplers, uniforms, rows)
             true.add(each)
@@ -62,17 +73,18 @@ class TextScorer:
 
     def _from_samplers(
         self, model: Model, samplers: Sequence[Sampler], uniforms: Tensor, progress: Callable[[float], None]
-    ) -> dict[str, Tensor]:
+    ) -> "_Path":
         S, N, V = len(samplers), uniforms.shape[1], self.vocabulary
         path, truth = _Path(), SharedWindow(self.truth) if self.truth else None
         log_t = self.prompt.constrain(truth.start(self.prompt.ids, S * N)) if truth else torch.zeros(S * N, V)
         for step, draws in enumerate(generate(SharedWindow(model), self.prompt, samplers, uniforms), 1):
             path.look(log_t.reshape(S, N, V), torch.stack([draw.choices.whole(V) for draw in draws]))
+            path.tokens.append(tokens := torch.stack([draw.tokens for draw in draws]))
             if step < self.length:
-                path.take(tokens := torch.stack([draw.tokens for draw in draws]))
+                path.take(tokens)
                 log_t = truth.feed(tokens.view(-1, 1)) if truth else log_t
             progress(N / self.texts / self.length)
-        return path.as_written(self.length)
+        return path
 
     def _from_truth(
         self, model: Model, samplers: Sequence[Sampler], uniforms: Tensor, rows: int
@@ -120,11 +132,15 @@ class TextScorer:
                 found[f"{name}_se"] = max(side.error(s, name), 1 / self.texts)
         return found
 
-    def _uniforms(self, batch: int, side: int) -> Iterator[Tensor]:
+    def _uniforms(self, batch: int, side: int, as_samples: bool = False) -> Iterator[Tensor]:
         """Batches (length, N, 1). A text's random numbers do not depend on the batch that it is in."""
         random, batch = stream(Purpose.TEXTS, self.seed, side), max(1, batch)
         for start in range(0, self.texts, batch):
-            yield torch.from_numpy(random.random((min(batch, self.texts - start), self.length)).T.copy())[..., None]
+            numbers = range(start, min(start + batch, self.texts))
+            if as_samples:
+                yield torch.stack(list(islice(uniforms_of(self.seed, numbers), self.length)))
+            else:  # a stream for each text would be slow for 65,536 of them
+                yield torch.from_numpy(random.random((len(numbers), self.length)).T.copy())[..., None]
 
     def _as_drawing(self, model: Model, sampler: Sampler) -> Sampler:
         """Beam search writes one text, so it stands as a sampler that allows only that."""
@@ -144,6 +160,7 @@ class _Path:
     """P and Q along texts (S, N), in logarithms, so that only a cut gives -inf."""
 
     def __init__(self) -> None:
+        self.tokens: list[Tensor] = []
         self.log_p = self.log_q = self.entropy = torch.zeros((), dtype=torch.float64)
         self.most_choices = self.forbids = self.cuts = torch.zeros((), dtype=torch.bool)
 
@@ -193,5 +210,5 @@ def usual_texts(parameters: int, vocabulary: int, length: int, settings: int) ->
     """As many as a few seconds allow. Where there are few texts to write, most of the work is shared."""
     if length * math.log2(vocabulary) <= 22 and parameters < 10**6:
         return 2**16 if settings <= 16 else 2**13
-    affordable = 1e10 / (length * max(parameters, 10**4) * max(settings, 8) ** 0.8)
+    affordable = 2e10 / (length * max(parameters, 10**4) * max(settings, 8) ** 0.8)
     return 2 ** min(13, max(5, int(math.log2(max(affordable, 1)))))

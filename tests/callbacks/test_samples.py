@@ -68,6 +68,8 @@ def test_greedy_never_writes_d_and_heat_does(abc_run):
     written = {label: "".join(x["text"] for x in lines if x["sampler"] == label and x["epoch"]) for label in LABELS}
     assert "D" not in written["greedy"]
     assert "D" in written["T=2"]
+    again = minigpt.load(abc_run / "checkpoints/last.ckpt").generate(None, 32, 8, minigpt.Sampler(top_p=0.9))
+    assert [line["text"] for line in lines[-8:]] == again
 
 
 def test_text_runs_show_bits_a_baseline_and_copying(text_run):

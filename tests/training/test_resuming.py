@@ -14,6 +14,7 @@ import train as train_command
 from callbacks import Progress
 from lightning_modules import GPTModule
 from minigpt.runs.folder import RunFolder
+from minigpt.support.display import show_argument
 from tests.conftest import SHORT, SMALL_MODEL, files_in, made_up_text, train
 from tests.runs import differences, events, outcome
 
@@ -212,7 +213,7 @@ def test_code_that_a_run_names_is_only_imported_when_the_user_names_it(refusal, 
     del sys.modules["their_stage"]
 
     assert [row["label"] for row in minigpt_command("score", "run", "--json")["samplers"]] == ["top_k=3"]
-    assert f"--samplers '{samplers}'" in refusal(train_command.main, "--resume", "run")
+    assert f"--samplers {show_argument(samplers)}" in refusal(train_command.main, "--resume", "run")
     assert "names code" in refusal(train_command.main, "--ckpt_path", shutil.copy(LAST, "theirs.ckpt"))
     assert not Path("imported").exists()
     train("--resume", "run", "--samplers", samplers)
