@@ -75,11 +75,12 @@ class FastForward:
         positions = self.model.positions.weight.narrow(0, cache[0].length, T)
         h = F.embedding(ids, self.embeddings).add_(positions).view(B * T, -1)
         for weights, layer in zip(self.layers, cache, strict=True):
-            qkv, first_norm, up, down, second_norm = weights[0], weights[1:3], weights[3:5], weights[5:7], weights[7:]
+            qkv, gain, shift, up, up_bias, down, down_bias, last_gain, last_shift = weights
             q, k, v = self._linear(h, qkv).view(B, T, 3, self.heads, -1).permute(2, 0, 3, 1, 4).unbind()
             h, mixed = _attend(h, q, *layer.extend(k, v), layer is cache[-1])
-            h = torch.layer_norm(mixed.add_(h), C, *first_norm)
-            h = torch.layer_norm(self._linear(F.gelu(self._linear(h, *up)), *down).add_(h), C, *second_norm)
+            h = torch.layer_norm(mixed.add_(h), C, gain, shift)
+            hidden = F.gelu(self._linear(h, up, up_bias))
+            h = torch.layer_norm(self._linear(hidden, down, down_bias).add_(h), C, last_gain, last_shift)
         return self._linear(h, *self.head)
 
     def _norm(self, rows: Tensor) -> Tensor:

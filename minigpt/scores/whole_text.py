@@ -7,8 +7,8 @@ Shape letters: S samplers, N texts, V vocabulary. t and q are the next token's d
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 
 import torch
@@ -16,7 +16,7 @@ from torch import Tensor
 
 from minigpt import limits
 from minigpt.decoding.beam_search import at_length, beam_search
-from minigpt.decoding.generation import Chooser, generate, uniforms_of
+from minigpt.decoding.generation import Chooser, Draw, generate, uniforms_of
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sampler import Sampler
 from minigpt.decoding.window import SharedWindow, Window
@@ -38,6 +38,7 @@ class TextScorer:
     length: int
     texts: int
     seed: int = 0
+    _drawn: list[list[Draw]] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
         limits.check("length of a scored text", self.length)
@@ -90,12 +91,11 @@ class TextScorer:
         self, model: Model, samplers: Sequence[Sampler], uniforms: Tensor, rows: int
     ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         """The texts and the model's logits along them serve every sampler."""
-        assert self.truth
         N, V, window = uniforms.shape[1], self.vocabulary, SharedWindow(model)
         choosers, size = [Chooser(sampler, self.prompt.ids) for sampler in samplers], max(1, rows // N)
         groups = [(_Path(), choosers[start : start + size]) for start in range(0, len(choosers), size)]
         logits, entropy = self.prompt.constrain(window.start(self.prompt.ids, N)), torch.zeros(1, N)
-        for step, (draw,) in enumerate(generate(SharedWindow(self.truth), self.prompt, [Sampler()], uniforms), 1):
+        for step, (draw,) in enumerate(self._true_draws(uniforms), 1):
             log_t = draw.choices.whole(V).log_softmax(-1)
             entropy += _entropy(log_t) / self.length
             for path, group in groups:
@@ -113,6 +113,16 @@ class TextScorer:
         return {name: torch.cat([part[name] for part in parts]) for name in (parts[0] if parts else ())}, {
             "entropy": entropy
         }
+
+    def _true_draws(self, uniforms: Tensor) -> Iterable[list[Draw]]:
+        """If they are few, they are kept for the next model."""
+        assert self.truth
+        draws = generate(SharedWindow(self.truth), self.prompt, [Sampler()], uniforms)
+        if uniforms.shape[1] < self.texts or uniforms.numel() * self.vocabulary > AT_ONCE:
+            return draws
+        if not self._drawn:
+            self._drawn.extend(list(draws))
+        return self._drawn
 
     def _scores(self, written: Moments, true: Moments, s: int) -> Means:
         found = {f"{name}{error}": None for name in OF_TEXTS for error in ("", "_se")} | written.means(s, "diversity")
