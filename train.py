@@ -22,9 +22,11 @@ def build(plan: Plan) -> tuple[GPTModule, CorpusDataModule, list[Callback]]:
     if isinstance(plan.corpus, Language):
         data = LanguageDataModule(plan.corpus, *batches, config.data.corpus_size)
     else:
-        data = TextDataModule(plan.corpus, *batches)
+        data = TextDataModule(plan.corpus, *batches, config.data.split)
 
     module = GPTModule(data.vocabulary, seed, **config.model)
+    if plan.base:
+        module.start_from(plan.base.model)
 
     callbacks: list[Callback] = [
         Samples(config.samplers, config.prompt, config.samples, config.length, seed),

@@ -32,3 +32,17 @@ def shuffled_batch(text: NDArray[Any], context: int, size: int, number: int, see
 def _starts(length: int, context: int, count: int, seed: int, number: int) -> Ints:
     random = stream(Purpose.SHUFFLE, seed, number)
     return random.permutation(count) * context + random.integers(length - count * context)
+
+
+def shuffled_items(text: NDArray[Any], starts: Ints, context: int, size: int, number: int, seed: int) -> Ints:
+    """The same for a list, whose items begin at `starts`. A window is whole items in a row, of which the last is cut.
+
+    Each window has other neighbours, so no item tells anything of the next.
+    """
+    lengths, random = np.diff(starts), stream(Purpose.SHUFFLE, seed, number)
+    items = random.integers(len(lengths), size=(size, context // lengths.min() + 1))
+    ends = lengths[items].cumsum(1)  # (size, items)
+    place = np.arange(context + 1)
+    item = (ends[:, None, :] <= place[:, None]).sum(-1)  # (size, context + 1): the item that each place is in
+    back = np.take_along_axis(ends, item, 1) - place  # how far it is from that item's end
+    return text[starts[np.take_along_axis(items, item, 1) + 1] - back].astype(np.int64)

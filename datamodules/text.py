@@ -1,17 +1,23 @@
 """Windows from the user's text."""
 
 import os
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from datamodules.base import CorpusDataModule
-from datamodules.shuffling import shuffled_batch
+from datamodules.shuffling import shuffled_batch, shuffled_items
 from minigpt.corpora.chain import Ints
 from minigpt.corpora.text import Text
+from minigpt.corpora.windows import Validation
+from minigpt.support.streams import Purpose, stream
+
+MOST_VALIDATED = 2**17  # tokens in an epoch
 
 
 class TextDataModule(CorpusDataModule):
-    """Trains on most of a text, and validates on the rest. For other ways to read it, pass a `Text`."""
+    """Trains on most of a text, and validates on the rest. `reading` is for `Text`, as in `vocabulary="characters"`."""
 
     corpus: Text
 
@@ -22,14 +28,43 @@ class TextDataModule(CorpusDataModule):
         batch_size: int = 16,
         steps_per_epoch: int = 100,
         seed: int = 0,
+        split: float = 0.0,
+        **reading: Any,
     ) -> None:
-        super().__init__(text if isinstance(text, Text) else Text(text), context, batch_size, steps_per_epoch, seed)
+        if not 0 <= split < 1:
+            raise ValueError(f"--data.split must be at least 0 and under 1, not {split}.")
+        self.split = split
+        text = text if isinstance(text, Text) else Text(text, **reading)
+        super().__init__(text, context, batch_size, steps_per_epoch, seed)
+
+    @cached_property
+    def validation(self) -> Validation:
+        whole = self.corpus.validation(self.context)
+        return whole if self.corpus.reading["format"] == 1 else whole.spread(MOST_VALIDATED)
 
     def batch(self, step: int, rank: int = 0, ranks: int = 1) -> Ints:
-        return shuffled_batch(self.corpus.train, self.context, self.batch_size, step * ranks + rank, self.seed)
+        text, number = self.corpus, step * ranks + rank
+        which = (self.context, self.batch_size, number, self.seed)
+        ids = (
+            shuffled_items(text.train, text.item_starts, *which) if text.is_list else shuffled_batch(text.train, *which)
+        )
+        return self._split_some(ids, number) if self.split and self.tokenizer.merges else ids
+
+    def _split_some(self, ids: Ints, number: int) -> Ints:
+        """BPE dropout: some tokens come as the two that they were merged from, so the model learns their spelling too.
+
+        It fades out from 60% to 80% of the run, because validation never splits.
+        """
+        done = self.trainer.global_step / max(1, self.trainer.estimated_stepping_batches) if self.trainer else 0
+        rate, random = self.split * min(1, (0.8 - done) / 0.2), stream(Purpose.SPLIT, self.seed, number)
+        for _ in range(2):  # the halves may split again
+            halves = self.tokenizer.halves[ids]  # (B, T, 2)
+            whole = (halves[..., 0] < 0) | (random.random(ids.shape) >= rate)
+            halves[whole] = np.stack((ids[whole], np.full(whole.sum(), -1)), axis=-1)
+            ids = np.stack([row[row >= 0][: ids.shape[1]] for row in halves])
+        return ids
 
     def held_out(self) -> Ints:
-        windows = self.validation
-        ids = np.concatenate((windows.inputs[:, :1], windows.targets), axis=1).astype(np.int64)
-        whole = windows.weights.all(1).numpy()
-        return ids[whole] if whole.any() else ids[:, : 1 + int(windows.weights[0].sum())]
+        ids, context = self.corpus.held_out, min(self.context, len(self.corpus.held_out) - 1)
+        windows = np.lib.stride_tricks.sliding_window_view(ids, context + 1)[::context]
+        return windows[:: -(-windows.size // MOST_VALIDATED)].astype(np.int64)

@@ -6,7 +6,6 @@ import time
 from typing import Any, Literal, Self
 
 import torch
-import torch.nn.functional as F
 from lightning.pytorch import LightningModule
 from torch import Tensor
 
@@ -17,6 +16,7 @@ from minigpt.corpora.windows import Validation
 from minigpt.interfaces import Model
 from minigpt.models.adapters import AnyModule, CachedGPT
 from minigpt.models.gpt import MiniGPT, Shape
+from minigpt.models.kernels import cross_entropy
 from minigpt.runs.checkpoint import KEY, about_model, read_checkpoint
 from minigpt.scores.per_token import losses
 from minigpt.support.streams import Purpose, stream
@@ -81,6 +81,16 @@ class GPTModule(LightningModule):
         self.lr, self.betas, self.weight_decay = lr, tuple(betas), weight_decay
         self.warmup, self.hold, self.decay = warmup, hold, decay
         self._losses: list[Tensor] = []  # one for each batch that the next step has gathered
+
+    def start_from(self, base: MiniGPT) -> None:
+        """Takes another model's weights. Tokens that it lacks keep their fresh embedding, and get an average logit."""
+        weights, fresh, known = base.state_dict(), self.model.state_dict(), base.shape.vocabulary
+        for name, rows in weights.items():
+            if name.startswith("tokens."):
+                weights[name] = torch.cat((rows, fresh[name][known:] * rows.std()))
+            elif name.startswith("head."):
+                weights[name] = torch.cat((rows, rows.mean(0, keepdim=True).expand_as(fresh[name][known:])))
+        self.model.load_state_dict(weights)
 
     def forward(self, ids: Tensor) -> Tensor:
         return self.model(ids)
@@ -159,8 +169,8 @@ class GPTModule(LightningModule):
             self.model.dropout.generator = torch.Generator(self.device).manual_seed(int(random.integers(2**63)))
 
     def training_step(self, batch: Tensor) -> Tensor:
-        loss = F.cross_entropy(self(batch[:, :-1]).flatten(0, 1).float(), batch[:, 1:].flatten())
-        self._losses.append(loss.detach())
+        loss = cross_entropy(self(batch[:, :-1]).flatten(0, 1).float(), batch[:, 1:].flatten())
+        self._losses.append(loss.detach() * getattr(self.corpus, "tokens_per_character", 1))
         self._tokens += batch[:, 1:].numel() * self.trainer.world_size
         return loss
 
@@ -190,7 +200,7 @@ class GPTModule(LightningModule):
         self._scored = ["loss", "floor", "kl"] if batch.has_truth else ["loss"]
         if len(batch.inputs):
             with torch.autocast(self.device.type, enabled=False):
-                for name, values in losses(self._measured(batch.inputs).to(self.device), batch.targets).items():
+                for name, values in losses(self._measured(batch.inputs).to(self.device), batch).items():
                     self._means[name].update(values, batch.weights.float())
 
     def on_validation_epoch_end(self) -> None:

@@ -84,6 +84,35 @@ def text_run(text_file):
     return folder
 
 
+@pytest.fixture(scope="session")
+def subword_run(text_file):
+    folder = text_file.parent / "subwords"
+    flags = ["--data.vocabulary", 110, "--model.width", 32, "--trainer.max_epochs", 6, "--trainer.precision", "32-true"]
+    train("--text", text_file, "--run_dir", folder, *SHORT, *SMALL_MODEL, *flags)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def list_run(tmp_path_factory):
+    """Of sorted names, a quarter of which start with z."""
+    folder = tmp_path_factory.mktemp("list")
+    names = [
+        first + middle + last for first in "bmtz" for middle in ("a", "e", "ı", "ö", "ola") for last in "bcdfgklmnprs"
+    ]
+    (folder / "names.txt").write_text("\n".join(names), encoding="utf-8")
+    train(
+        "--text",
+        folder / "names.txt",
+        "--run_dir",
+        folder / "run",
+        *SHORT[:-2],
+        *SMALL_MODEL,
+        "--trainer.max_epochs",
+        8,
+    )
+    return folder / "run"
+
+
 @pytest.fixture
 def minigpt_command(capsys):
     """Runs `minigpt`, and returns what it printed: parsed, with --json."""

@@ -41,12 +41,22 @@ class Data:
         steps_per_epoch: Steps between validations, samples and checkpoints. A small text gets fewer by default.
         corpus_size: Train on one fixed text of this many characters of the language, not on fresh windows.
         encoding: The encoding of a text file that has no BOM, such as cp1254 or windows-949.
+        vocabulary: A text's tokens: characters, a number of subword tokens, or auto for what suits the text.
+        lines: Whether each line is an item of its own, as in a list of names.
+        field: The text's key in .jsonl records.
+        validation: A file or folder to hold out, instead of a tenth of the text.
+        split: BPE dropout: the share of subword tokens that training splits in two.
     """
 
     batch_size: int = 16
     steps_per_epoch: int = 100
     corpus_size: int | None = None
     encoding: str = "utf-8"
+    vocabulary: Literal["auto", "characters"] | int = "auto"
+    lines: Literal["auto"] | bool = "auto"
+    field: str = "text"
+    validation: str | None = None
+    split: float = 0.0
 
 
 class Parser(LightningArgumentParser):
@@ -75,7 +85,7 @@ def add_flags(parser: LightningArgumentParser) -> None:
         "--text",
         type=str,
         metavar="FILE|DIR",
-        help="A text to learn instead: a file, or a folder of .txt and .md files.",
+        help="A text to learn instead: a file, or a folder of .txt, .md and .jsonl files, which may be .gz.",
     )
     add(
         "--preset",
@@ -101,6 +111,7 @@ def add_flags(parser: LightningArgumentParser) -> None:
         metavar="FILE",
         help="Go on from a checkpoint: in its folder if it is the newest there, else in a new one.",
     )
+    add("--init_from", type=str, metavar="RUN", help="Fine-tune: start a new run from this one's weights and tokens.")
     add(
         "--samplers",
         type=list[dict[str, Any]],

@@ -1,7 +1,6 @@
 """From the command line to a plan. Each layer overrides the last: recipe, stored run, preset, config file and flags."""
 
 import math
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,18 +10,30 @@ from jsonargparse import Namespace
 from lightning.pytorch.cli import LightningArgumentParser
 
 from minigpt import limits
-from minigpt.corpora.language import BUILT_IN, Language
+from minigpt.corpora.language import Language
 from minigpt.corpora.text import Text
 from minigpt.runs.checkpoint import KEY
+from minigpt.runs.loading import load_trained
+from minigpt.runs.trained import TrainedRun
 from minigpt.support.arguments import chosen_seed
+from training.corpus import READING, load_language, load_text, source_of
 from training.flags import UNSUPPORTED, only_given, split
 from training.recipes import Flat, fitted_to, flatten, recipe, shipped
 from training.resuming import Origin, find_origin, refuse_changes, restorable
 
-LENGTH = ("trainer.max_epochs", "trainer.max_steps")
+OF_A_PRESET = (
+    "trainer.max_epochs",
+    "trainer.max_steps",
+    "samples",
+    "length",
+    "data.batch_size",
+    "data.steps_per_epoch",
+    "data.corpus_size",
+    "data.split",
+)
 DISPLACES = {
     "text": ("language", "data.corpus_size"),
-    "language": ("text", "data.encoding"),
+    "language": ("text", *(f"data.{name}" for name in READING)),
     "resume": ("ckpt_path",),
     "ckpt_path": ("resume",),
 }
@@ -33,6 +44,8 @@ class Plan:
     config: Namespace
     corpus: Language | Text
     origin: Origin
+    base: TrainedRun | None
+    """The run whose weights a new one starts from."""
     config_text: str
     """The run's config.yaml: all of `config` but where it starts from."""
 
@@ -63,24 +76,29 @@ def make_plan(parser: LightningArgumentParser, arguments: list[str]) -> Plan:
         given["seed_everything"] = origin.stored.get("seed_everything") if origin.stored else _fresh_seed(given)
     stored = restorable(origin.stored, given, stock)
 
-    source = _source(given, stored)
+    source = source_of(given, stored)
     defaults = stock | recipe(source["language"]) | stored
-    if given.get("preset", stored.get("preset")) != stored.get("preset"):
-        defaults |= recipe(source["language"]) | shipped(given["preset"])
-    corpus = _load_corpus(source, defaults | given, given, origin)
-    if isinstance(corpus, Text) and not stored:
-        defaults |= fitted_to(corpus, defaults, given)
-    if isinstance(corpus, Language) and not stored and source["language"] != "abc":
-        defaults["model.context"] = max(defaults["model.context"], corpus.usual_context)
+    preset = (defaults | given)["preset"]
+    if preset != stored.get("preset", "default"):
+        defaults |= recipe(source["language"]) | shipped(preset)
+    wanted, about = defaults | given | source, origin.checkpoint and origin.checkpoint[KEY]
+    base = load_trained(wanted["init_from"]) if wanted["init_from"] and not about else None
+    corpus: Language | Text
+    if source["text"]:
+        corpus = load_text(wanted, about, base)
+    else:
+        corpus = load_language(wanted, given.get("language") is not None, about, base)
+    if not stored:
+        defaults |= fitted_to(corpus, base, preset, defaults, given)
     chosen = _over(defaults, given | {"preset": defaults["preset"]}) | given | source
     parser.set_defaults({key: value for key, value in chosen.items() if value != stock.get(key)})
     config = parser.parse_args([a for a in arguments if a not in asked])  # which may be --help or --print_config
     _check(_flat(config), stock)
     if origin.checkpoint:
-        refuse_changes(origin.checkpoint, _flat(config))
+        refuse_changes(origin.checkpoint, _flat(config), stock)
     lasting = config.clone()
     lasting.update(Namespace(run_dir=None, resume=None, ckpt_path=None))
-    return Plan(config, corpus, origin, parser.dump(lasting, skip_unset=False))
+    return Plan(config, corpus, origin, base, parser.dump(lasting, skip_unset=False))
 
 
 def _over(lower: Flat, upper: Flat) -> Flat:
@@ -94,8 +112,9 @@ def _over(lower: Flat, upper: Flat) -> Flat:
         if upper.get(key) is not None:
             lower = {name: value for name, value in lower.items() if name not in displaced}
     if "preset" in lower and upper.get("preset", lower["preset"]) != lower["preset"]:
-        lower = {name: value for name, value in lower.items() if name.split(".")[0] not in ("model", "data")}
-        lower = {name: value for name, value in lower.items() if name not in (*LENGTH, "samples", "length")}
+        lower = {
+            name: value for name, value in lower.items() if not name.startswith("model.") and name not in OF_A_PRESET
+        }
     return lower | upper
 
 
@@ -107,47 +126,6 @@ def _fresh_seed(given: Flat) -> int:
 
 def _flat(config: Namespace) -> Flat:
     return flatten(config.as_dict())
-
-
-def _source(given: Flat, stored: Flat) -> dict[str, Any]:
-    """The language or the text, as a name or a whole path, so that the config works from any folder."""
-    if given.get("language") is not None and given.get("text") is not None:
-        raise ValueError("--language and --text both say what to learn. Give one of them.")
-    chosen = given if given.get("language") is not None or given.get("text") is not None else stored
-    language, text = chosen.get("language"), chosen.get("text")
-    if "" in (language, text):
-        raise ValueError("--language and --text cannot be empty. Give a name or a path.")
-    if text is not None:
-        return {"language": None, "text": os.path.abspath(str(text))}
-    language = str(language or "abc")
-    return {
-        "language": os.path.abspath(language) if language not in BUILT_IN and os.path.exists(language) else language,
-        "text": None,
-    }
-
-
-def _load_corpus(source: Flat, wanted: Flat, given: Flat, origin: Origin) -> Language | Text:
-    about = origin.checkpoint[KEY] if origin.checkpoint else None
-    if source["text"]:
-        if wanted["data.corpus_size"] is not None:
-            raise ValueError("--data.corpus_size, and so --preset lesson, is for languages. Leave it out with --text.")
-        links = about["text"].get("links", False) if about and about["text"] else True
-        text = Text(source["text"], wanted["data.encoding"], links)
-        if about and (about["text"] or {}).get("sha256") != text.sha256:
-            raise ValueError(
-                f"The text {text.path} is not what this run trained on: it has changed, or is another. "
-                "Give the original with --text, or start a new run."
-            )
-        return text
-    if wanted["data.encoding"] != "utf-8":
-        raise ValueError("--data.encoding is for --text. Save a language file as UTF-8 or UTF-16.")
-    original = Language.from_record(about["language"]) if about and about["language"] else None
-    language = original if original and given.get("language") is None else Language.load(source["language"])
-    if about and (not original or original.rules != language.rules):
-        raise ValueError(
-            f"The language {language.name} is not what this run trained on. Leave out --language, or start a new run."
-        )
-    return language
 
 
 def _check(config: Flat, stock: Flat) -> None:

@@ -1,16 +1,23 @@
 """The shipped configs: a recipe for each kind of corpus, and presets on top."""
 
 import math
+from dataclasses import asdict
 from importlib.resources import files
 from typing import Any
 
 import yaml
 
+from minigpt.corpora.language import Language
 from minigpt.corpora.text import Text
+from minigpt.runs.trained import TrainedRun
 
 Flat = dict[str, Any]  # a config with dotted keys, as flags spell them
 
 MOST_PASSES = 6  # over a text. Beyond that, a model without dropout starts to recite it
+
+
+USUAL_TOKENS_PER_CHARACTER = 0.4
+LIST_EFFORT = {"quick": 0.15, "long": 4}  # a list has one model, which these presets train for less or more time
 
 
 def shipped(name: str) -> Flat:
@@ -24,7 +31,38 @@ def recipe(language: str | None) -> Flat:
     return shipped("common") | shipped("text" if language is None else "abc" if language == "abc" else "language")
 
 
-def fitted_to(text: Text, config: Flat, given: Flat) -> Flat:
+def fitted_to(corpus: Language | Text, base: TrainedRun | None, preset: str, config: Flat, given: Flat) -> Flat:
+    """What a new run's recipe owes to its corpus, and to the run that it starts from."""
+    found: Flat = {}
+    if isinstance(corpus, Language):
+        if config["model.context"] > 8:
+            found["model.context"] = max(config["model.context"], corpus.usual_context)
+    elif corpus.is_list:
+        found |= (
+            shipped("list") | (shipped(preset) if preset == "gpu" else {}) | {"model.context": corpus.usual_context}
+        )
+        found["data.steps_per_epoch"] = math.ceil(found["data.steps_per_epoch"] * LIST_EFFORT.get(preset, 1))
+    elif (
+        corpus.tokenizer.merges
+    ):  # in a script that merges little, such as Chinese, it takes more steps to read as much
+        stretch = max(1, corpus.tokens_per_character / USUAL_TOKENS_PER_CHARACTER)
+        found["data.steps_per_epoch"] = round(config["data.steps_per_epoch"] * stretch)
+    if base:
+        found |= shipped("fine-tune") | _shape_of(base, given)
+    if isinstance(corpus, Text):
+        found |= _fewer_batches(corpus, config | found, given)
+    return found
+
+
+def _shape_of(base: TrainedRun, given: Flat) -> Flat:
+    shape = {f"model.{name}": value for name, value in asdict(base.model.shape).items() if name != "vocabulary"}
+    for key, value in shape.items():
+        if given.get(key, value) != value and not (key == "model.context" and base.model.modern):
+            raise ValueError(f"--{key} is {value} in {base.path}, and --init_from cannot change it to {given[key]}.")
+    return shape
+
+
+def _fewer_batches(text: Text, config: Flat, given: Flat) -> Flat:
     """For a text so small that the recipe would read it too often: smaller batches, and then fewer of them."""
     if "data.steps_per_epoch" in given or given.get("trainer.max_steps", -1) != -1:
         return {}

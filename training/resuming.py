@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from minigpt.decoding import settings
-from minigpt.runs.checkpoint import KEY, read_checkpoint, write_checkpoint
+from minigpt.runs.checkpoint import KEY, read_checkpoint, upgraded_config, write_checkpoint
 from minigpt.runs.events import own_files
 from minigpt.runs.folder import RunFolder
 from minigpt.support.display import show_argument
@@ -19,6 +19,7 @@ from training.recipes import Flat, flatten
 FIXED = (
     *(f"model.{name}" for name in ("block", "layers", "heads", "width", "context", "expansion", "optimizer")),
     *("seed_everything", "data.corpus_size", "data.steps_per_epoch", "trainer.accumulate_grad_batches"),
+    *("data.vocabulary", "data.lines", "init_from"),
 )
 
 
@@ -89,7 +90,14 @@ def _in_place(folder: RunFolder) -> Origin:
         raise ValueError(f"{newest} is from another run than the logs beside it. Branch off with --ckpt_path.")
     if checkpoint and not folder.config.exists():
         return Origin(folder, True, newest, checkpoint, flatten(checkpoint[KEY]["config"]))
-    return Origin(folder, True, newest, checkpoint, flatten(read_config(folder.config)), folder.config.read_bytes())
+    return Origin(
+        folder,
+        True,
+        newest,
+        checkpoint,
+        flatten(upgraded_config(read_config(folder.config))),
+        folder.config.read_bytes(),
+    )
 
 
 def claim(folder: RunFolder, origin: Origin, config_text: str) -> None:
@@ -148,8 +156,8 @@ def restorable(stored: Flat, given: Flat, known: Flat) -> Flat:
     return {key: value for key, value in stored.items() if key not in ignored}
 
 
-def refuse_changes(checkpoint: dict[str, Any], config: Flat) -> None:
-    before = flatten(checkpoint[KEY]["config"])
+def refuse_changes(checkpoint: dict[str, Any], config: Flat, stock: Flat) -> None:
+    before = stock | flatten(checkpoint[KEY]["config"])
     for key in FIXED:
         if config[key] != before.get(key):
             raise ValueError(

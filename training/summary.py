@@ -14,6 +14,7 @@ from rich.text import Text
 from callbacks import Samples
 from lightning_modules import GPTModule
 from minigpt import Language
+from minigpt.corpora.text import Text as Corpus
 from minigpt.scores.meanings import OF_TEXTS, as_text
 from minigpt.support.display import show_argument, show_line, show_token, show_typed
 from minigpt.support.terminal import Terminal
@@ -30,8 +31,18 @@ def show_start(folder: Path, plan: Plan, module: GPTModule, trainer: Trainer) ->
     device = trainer.strategy.root_device.type
     if trainer.world_size > 1:
         device = f"{trainer.world_size} × {device}"
-    what = f"a {module.model.shape.block} MiniGPT of {parameters:,} parameters on {plan.corpus.name}"
+    what = f"a {module.model.shape.block} MiniGPT of {parameters:,} parameters on {_corpus(plan.corpus)}"
     Terminal().say(show_line(f"{verb} {what} ({device}, {trainer.precision}), in {folder}"))
+
+
+def _corpus(corpus: Language | Corpus) -> str:
+    if isinstance(corpus, Language):
+        return corpus.name
+    if corpus.is_list:
+        return f"{corpus.name}, a list with an item on each line (--data.lines false reads it as running text)"
+    return (
+        f"{corpus.name}, in {len(corpus.tokenizer):,} {'subword tokens' if corpus.tokenizer.merges else 'characters'}"
+    )
 
 
 def show_results(module: GPTModule, samples: Samples, metrics: Mapping[str, Any]) -> None:
@@ -68,7 +79,8 @@ def show_results(module: GPTModule, samples: Samples, metrics: Mapping[str, Any]
         for sampler, row in zip(samples.samplers, scores, strict=True)
     ]
     used = sum(max(map(len, column)) + 2 for column in zip(["sampler", *names], *cells, strict=True))
-    texts = [Text(show_line(written.texts[0])) for written in report.written]
+    is_list = isinstance(language, Corpus) and language.is_list
+    texts = [Text(show_line(", ".join(written.texts) if is_list else written.texts[0])) for written in report.written]
     for text in texts:
         text.truncate(max(12, min(SHOWN_CHARACTERS, terminal.width - used - 1)))
     rows_shown: list[list[str | Text]] = [[*row, text] for row, text in zip(cells, texts, strict=True)]

@@ -51,6 +51,6 @@ def run(flags: Namespace) -> None:
         else:
             later[sample].append(piece)
     print(show_text(opening))
-    divider = "─" * 40 + "\n" if "\n" in trained.tokenizer.tokens else ""
+    divider = "─" * 40 + "\n" if "\n" in trained.tokenizer.tokens and not trained.is_list else ""
     for sample in range(1, flags.samples):
         print(divider + show_text(prompt + "".join(later[sample])))

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from minigpt.commands.flags import RUN_HELP, add_json_flag, add_sampler_flags, given_settings, print_json
+from minigpt.corpora.reading import read_files
+from minigpt.corpora.splitting import joined
 from minigpt.decoding.settings import samplers_from, sweep
 from minigpt.runs.loading import load
 from minigpt.runs.trained import TrainedRun
@@ -27,6 +29,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("runs", nargs="+", metavar="RUN", help=f"{RUN_HELP} Several, such as seeds, are averaged.")
     add_prompt_flags(parser, "Score the texts that follow this one.")
+    add("--text", type=Path, metavar="FILE", help="Give the loss of this file or folder, and no more. (default: none)")
+    add("--encoding", default="utf-8", metavar="NAME", help="The encoding of --text. (default: %(default)s)")
+    add("--field", default="text", metavar="NAME", help="The text's key in a .jsonl --text. (default: %(default)s)")
     add("--length", type=int, metavar="N", help="Tokens in each text. (default: 32)")
     add("--texts", type=int, metavar="N", help="Texts drawn for each setting. (default: what a few seconds allow)")
     add("--seed", type=int, default=0, metavar="N", help="The seed of the texts. -1 is fresh. (default: %(default)s)")
@@ -52,9 +57,14 @@ def run(flags: Namespace) -> None:
     settings = (sweep(len(first.tokenizer.tokens)) if flags.sweep else []) + given_settings(flags)
     samplers = samplers_from(settings) if settings else first.samplers
     prompt = first.prompt if prompt is None else prompt
+    text = flags.text and joined(
+        [each for file in read_files(flags.text, flags.encoding, flags.field, 2) for each in file]
+    )
     with progress_bar("Scoring", len(runs)) as advance:
         results = [
             run.score(samplers, flags.windows, prompt, flags.length, flags.texts, seed + i, advance)
+            if text is None
+            else {"text": str(flags.text), "floor": None, "kl": None, **run.loss(text), "samplers": []}
             for i, run in enumerate(runs)
         ]
     result = results[0]
@@ -87,6 +97,8 @@ def _check(flags: Namespace, runs: Sequence[TrainedRun]) -> None:
             raise ValueError(f"{a.path} and {b.path} are of one run, so they are not two seeds. Give each run once.")
     for output in filter(None, (flags.plot, flags.csv)):
         refuse_overwriting(output, [*(file for run in runs for file in run.files()), Path(flags.prompt_file or "")])
+    if flags.text and (flags.sweep or flags.plot or flags.csv or given_settings(flags)):
+        raise ValueError("--text gives the model's loss, which no sampler changes. Leave out the flags for samplers.")
     if flags.plot:
         require_picture(flags.plot)
         if not runs[0].language:
@@ -97,11 +109,12 @@ def _across(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """Means over runs, with the standard error between them. Where all agree, that of one run still holds."""
     merged = dict(rows[0])
     for name in [name for name in merged if name in (*MEANINGS, "entropy", "loss", "floor", "kl")]:
-        if any(row[name] is None for row in rows):
-            merged[name] = merged[f"{name}_se"] = None
+        known = [row for row in rows if row[name] is not None]  # a run with no valid text has no surprise
+        if len(known) < 2:
+            merged |= {key: (known or rows)[0].get(key) for key in (name, f"{name}_se")}
             continue
-        values, within = [row[name] for row in rows], (rows[0].get(f"{name}_se") or 0) / len(rows)
-        spread = statistics.stdev(values) / len(rows) ** 0.5
+        values, within = [row[name] for row in known], (known[0].get(f"{name}_se") or 0) / len(known)
+        spread = statistics.stdev(values) / len(known) ** 0.5
         merged[name], merged[f"{name}_se"] = statistics.fmean(values), spread or (within if name in OF_TEXTS else 0.0)
     return merged
 
@@ -114,8 +127,10 @@ def _page(title: str, result: Mapping[str, Any]) -> Page:
     page, rows = Page(), result["samplers"]
     page.heading(show_line(title))
     if figures := [f"{name} {as_text(result, name)}" for name in ("loss", "floor", "kl") if result[name] is not None]:
-        bits = f" ({result['loss'] / math.log(2):.3f} bits per character)" if result["kl"] is None else ""
+        bits = f" a character ({result['loss'] / math.log(2):.3f} bits)" if result["kl"] is None else ""
         page.say(f"{', '.join(figures)} nats{bits}. ± is one standard error.")
+    if not rows:
+        return page
     entropy = "" if result["entropy"] is None else f" The truth's entropy is {as_text(result, 'entropy')}."
     headings = (f"Whole {_asked(result)}, from {result['texts']:,} of them.{entropy}", "Per token", "In samples")
     for heading, scores in zip(headings, (OF_TEXTS, PER_TOKEN, OF_SAMPLES), strict=True):

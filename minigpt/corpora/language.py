@@ -29,7 +29,7 @@ class Language:
 
     def __init__(self, name: str, definition: Definition) -> None:
         self.name, self.rules, self.description = name, definition.rules, definition.description
-        self.tokenizer = Vocabulary("".join(rule.emit for rule in self.rules))
+        self.tokenizer = Vocabulary(sorted({character for rule in self.rules for character in rule.emit}))
         totals: dict[str, float] = defaultdict(float)
         for rule in self.rules:
             totals[rule.state] += rule.weight

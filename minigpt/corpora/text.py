@@ -1,145 +1,166 @@
-"""The user's own text, as tokens. The last 10% is held out."""
+"""The user's own text, as tokens, with a part held out."""
 
 import hashlib
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-import torch
-import torch.nn.functional as F
-import webencodings
-from numpy.typing import NDArray
 
 from minigpt import limits
+from minigpt.corpora import splitting
 from minigpt.corpora.copying import CopyFinder
-from minigpt.corpora.tokenizer import Vocabulary, normalise
-from minigpt.corpora.windows import Validation
+from minigpt.corpora.reading import read_files
+from minigpt.corpora.tokenizer import Vocabulary, characters_of
+from minigpt.corpora.windows import Validation, by_items, consecutive
+from minigpt.support.terminal import progress_bar
 
-SUFFIXES = (".txt", ".md")
-PIECE = 2**20  # characters converted at a time, so that no wide copy of the whole text exists
+FEW_CHARACTERS = 30_000  # a text this short has too few words to learn subwords from
+LEARN_FROM = 2_000_000  # characters. Merges that are common in a text are common in this much of it
 
 
 class Text:
-    """A text file, or every .txt and .md file under a folder, in the order of their names."""
+    """A file, or every readable file under a folder. docs/text.md describes the arguments, as `--data.*` flags.
 
-    usual_context = 64
+    Given a `Vocabulary`, it keeps those tokens, and adds any characters that they lack.
+    """
 
-    def __init__(self, path: str | os.PathLike[str], encoding: str = "utf-8", links: bool = True) -> None:
-        self.path, self.encoding, self.links = Path(os.path.abspath(path)), encoding, links
-        self.name = self.path.name if self.path.is_dir() else self.path.stem
-        text = _read(Path(path), encoding, links)
-        if len(text) < 20:
-            raise ValueError(f"{path} is {'too short' if text else 'empty'}. Give a text of a few pages or more.")
-        self.tokenizer, self.tokens = _tokenize(text)
-        self.train, self.held_out = np.split(self.tokens, [len(text) * 9 // 10])
-        digest = hashlib.sha256("".join(self.tokenizer.tokens).encode())
-        digest.update(self.tokens.data)
-        self.sha256 = digest.hexdigest()
-        # Samples start as a held-out line does, so that the prompt is no cue to recite.
-        unseen = text[len(self.train) :][:2000]
-        line = next((line for line in unseen.split("\n")[1:] if len(line.strip()) >= 12), unseen)
-        self.prompt = line.lstrip()[:12] or unseen[:12]
-
-    def validation(self, context: int) -> Validation:
-        """The whole held-out part, in consecutive windows. The last is padded."""
-        if len(self.train) < 2 * context + 1:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        encoding: str = "utf-8",
+        vocabulary: Literal["auto", "characters"] | int | Vocabulary = "auto",
+        lines: Literal["auto"] | bool = "auto",
+        field: str = "text",
+        validation: str | os.PathLike[str] | None = None,
+        format: int = 2,
+    ) -> None:
+        self.path = Path(os.path.abspath(path))
+        self.name = self.path.name if self.path.is_dir() else Path(self.path.name.removesuffix(".gz")).stem
+        self.is_list, train, held_out = _parts(Path(path), validation, encoding, field, lines, format)
+        if len(train) + len(held_out) < 20 or len(held_out.strip()) < 2:
+            culprit = validation if validation and len(train) >= 20 else path
             raise ValueError(
-                f"{self.path} is too short: {len(self.tokens):,} characters, for a context of {context}. "
-                "Give a longer text, or a smaller --model.context."
+                f"{culprit} is {'too short' if train.strip() else 'empty'}. Give a text of a few pages or more."
             )
-        ids = torch.from_numpy(self.held_out.astype(np.int32))
-        parts = ids[:-1], ids[1:], torch.ones(len(ids) - 1, dtype=torch.bool)
-        return Validation(*(F.pad(part, (0, -len(part) % context)).view(-1, context) for part in parts))
+        self.reading = {"encoding": encoding, "lines": self.is_list, "field": field, "format": format}
+        self.reading["validation"] = None if validation is None else os.path.abspath(validation)
+
+        self.alphabet = Vocabulary(characters_of(train, held_out))
+        self.characters = self.alphabet.encode_long(train), self.alphabet.encode_long(held_out)
+        self.tokenizer = self._tokenizer(vocabulary, train)
+        if self.tokenizer.tokens == self.alphabet.tokens:
+            self.train, self.held_out = self.characters
+        else:
+            with progress_bar("Tokenizing", len(train) + len(held_out)) as advance:
+                self.train, self.held_out = (
+                    self.tokenizer.encode_long(x, self.is_list, advance) for x in (train, held_out)
+                )
+        digest = hashlib.sha256("".join(self.alphabet.tokens).encode())
+        for part in self.characters:
+            digest.update(part.data)
+        self.sha256 = digest.hexdigest()
+        self.prompt = "" if self.is_list else _start_of_a_line(held_out[:2000], whole_words=bool(self.tokenizer.merges))
+
+    def _tokenizer(self, wanted: str | int | Vocabulary, train: str) -> Vocabulary:
+        characters = self.alphabet.tokens
+        if isinstance(wanted, Vocabulary):
+            return wanted.extended(characters)
+        if wanted == "characters" or (wanted == "auto" and (self.is_list or len(train) < FEW_CHARACTERS)):
+            return self.alphabet
+        if wanted == "auto":  # a longer text shows more words often enough to learn them
+            wanted = len(characters) + min(2048, round(1.9 * len(train) ** 0.5))
+        if isinstance(wanted, bool) or not isinstance(wanted, int) or wanted < len(characters):
+            raise ValueError(
+                f"--data.vocabulary must be auto, characters, or at least this text's {len(characters)} distinct "
+                f"characters, not {wanted!r}."
+            )
+        limits.check("vocabulary", wanted)
+        step = max(10_000, len(train) * 10_000 // LEARN_FROM)  # pieces from all through it
+        sample = "".join(train[start : start + 10_000] for start in range(0, len(train), step))
+        return Vocabulary.learned(characters, sample.replace("\n", "\0") if self.is_list else sample, wanted)
 
     @property
-    def lead_in(self) -> str:
-        return lead_in(self.tokenizer)
+    def usual_context(self) -> int:
+        """For a list, one that holds nearly every item whole."""
+        if not self.is_list:
+            return 64
+        return min(256, max(32, 16 * int(np.quantile(np.diff(self.item_starts), 0.999) // 16 + 1)))
 
-    def copied(self, samples: list[str]) -> list[list[tuple[int, int]]]:
-        """The stretches of each sample that the training part has too."""
-        marks = self._copies.copied(np.array([[self.tokenizer.ids[c] for c in sample] for sample in samples]))
-        edges = [np.flatnonzero(np.diff(row, prepend=False, append=False)).tolist() for row in marks]
+    @cached_property
+    def item_starts(self) -> Any:
+        """The places in `train` of the line ends that come before each item, and after the last."""
+        return np.flatnonzero(self.train == self.tokenizer.ids["\n"])
+
+    @property
+    def tokens_per_character(self) -> float:
+        return len(self.train) / len(self.characters[0])
+
+    def validation(self, context: int) -> Validation:
+        """The whole held-out part, in consecutive windows."""
+        if len(self.train) < 2 * context + 1:
+            raise ValueError(
+                f"{self.path} is too short: {len(self.train):,} tokens to train on, for a context of {context}. "
+                "Give a longer text, or a smaller --model.context."
+            )
+        return windows_of(self.held_out, self.tokenizer, context, self.is_list)
+
+    def copied(self, prompt: str, samples: list[str]) -> list[list[tuple[int, int]]]:
+        """The stretches of each sample that the training part has too. In a list, that is all of an item or none."""
+        if self.is_list:
+            return [[(0, len(sample))] if prompt + sample in self._items else [] for sample in samples]
+        ids = np.full((len(samples), max(map(len, samples))), len(self.alphabet))  # which no character of the text has
+        for row, sample in zip(ids, samples, strict=True):
+            row[: len(sample)] = [self.alphabet.ids.get(character, len(self.alphabet)) for character in sample]
+        edges = [np.flatnonzero(np.diff(row, prepend=False, append=False)).tolist() for row in self._copies.copied(ids)]
         return [list(zip(row[::2], row[1::2], strict=True)) for row in edges]
 
     @cached_property
     def _copies(self) -> CopyFinder:
-        return CopyFinder(self.train)
+        return CopyFinder(self.characters[0])
+
+    @cached_property
+    def _items(self) -> set[str]:
+        return set(self.alphabet.decode(self.characters[0].tolist()).split("\n")[1:-1])
 
     def record(self) -> dict[str, Any]:
-        """Where the text is and what it held, as a checkpoint keeps it."""
-        return {"path": str(self.path), "encoding": self.encoding, "links": self.links, "sha256": self.sha256}
+        """Where the text is, how it was read and what it held, as a checkpoint keeps it."""
+        return {"path": str(self.path), "sha256": self.sha256, **self.reading}
 
     def __repr__(self) -> str:
-        return f"Text({self.name!r}, characters={len(self.tokens)}, tokens={len(self.tokenizer)})"
+        return f"Text({self.name!r}, characters={sum(map(len, self.characters))}, tokens={len(self.tokenizer)})"
 
 
-def lead_in(tokenizer: Vocabulary) -> str:
-    """What comes before a beginning: the end of a line or, in a text of one line, of a word."""
-    return next((end for end in "\n " if end in tokenizer.tokens), tokenizer.tokens[0])
+def windows_of(ids: Any, tokenizer: Vocabulary, context: int, is_list: bool) -> Validation:
+    """Windows that predict each token but the first once. Each counts for its characters."""
+    return (
+        by_items(ids, tokenizer.sizes, context, tokenizer.ids["\n"])
+        if is_list
+        else consecutive(ids, tokenizer.sizes, context)
+    )
 
 
-def text_files(folder: Path, links: bool = True) -> list[Path]:
-    """All but hidden ones. A folder that is linked twice, or links to itself, is read once."""
-    files, seen = [], {folder.resolve()}
-    for parent, children, names in os.walk(folder, followlinks=links, onerror=_raise):
-        shown = sorted((name for name in children if name[0] != "."), key=lambda n: (Path(parent, n).is_symlink(), n))
-        children.clear()
-        for name in shown:
-            if (real := Path(parent, name).resolve()) not in seen and (links or not Path(parent, name).is_symlink()):
-                seen.add(real)
-                children.append(name)
-        files += [Path(parent, name) for name in names if name[0] != "." and Path(name).suffix.lower() in SUFFIXES]
-    return files if links else [file for file in files if file.is_file()]
+def _parts(
+    path: Path, validation: Any, encoding: str, field: str, lines: str | bool, format: int
+) -> tuple[bool, str, str]:
+    """Whether it is a list, its training part, and its held-out part."""
+    if lines not in ("auto", True, False):
+        raise ValueError(f"--data.lines must be auto, true or false, not {lines!r}.")
+    files = read_files(path, encoding, field, format)
+    documents = [document for file in files for document in file]
+    is_list = splitting.looks_like_a_list(documents) if lines == "auto" else bool(lines)
+    if validation is not None:
+        held_out = [document for file in read_files(Path(validation), encoding, field, format) for document in file]
+        if is_list:
+            return True, *(splitting.split_items(splitting.items_of(part), False)[0] for part in (documents, held_out))  # type: ignore[return-value]
+        return False, splitting.joined(documents), splitting.joined(held_out)
+    if is_list:
+        return True, *splitting.split_items(splitting.items_of(documents))
+    return False, *splitting.split_files([[splitting.joined(documents)]] if format == 1 else files)
 
 
-def _raise(error: OSError) -> None:
-    raise error
-
-
-def _read(path: Path, encoding: str, links: bool) -> str:
-    if webencodings.lookup(encoding) is None:
-        raise ValueError(
-            f"Unknown --data.encoding {encoding!r}. Try utf-8, cp1252, cp1254 (Turkish) or windows-949 (Korean)."
-        )
-    if path.is_dir():
-        files = text_files(path, links)
-        if not files:
-            raise ValueError(f"{path} holds no .txt or .md file. Give a folder that does, or a single file.")
-    elif path.is_file():
-        files = [path]
-    else:
-        raise FileNotFoundError(f"There is no text file or folder at {path}. Give its path with --text.")
-    limits.check("bytes of text", sum(file.stat().st_size for file in files), least=0)
-    texts = [_decode(file, encoding) for file in sorted(files, key=Path.as_posix)]
-    return "".join([text if text[-1:] in "\n" else text + "\n" for text in texts[:-1]] + texts[-1:])
-
-
-def _decode(file: Path, encoding: str) -> str:
-    try:
-        text, _ = webencodings.decode(file.read_bytes(), encoding, errors="strict")
-    except UnicodeDecodeError:
-        raise ValueError(
-            f"{file} is not {encoding} text. If it is not a binary file, name its encoding, "
-            "as in --data.encoding cp1254 (Turkish) or windows-949 (Korean)."
-        ) from None
-    if "\0" in text:
-        raise ValueError(
-            f"{file} is a binary file, not text. If it is UTF-16 with no BOM, add --data.encoding utf-16le."
-        )
-    return normalise(text)
-
-
-def _tokenize(text: str) -> tuple[Vocabulary, NDArray[np.unsignedinteger[Any]]]:
-    def code_points(start: int) -> NDArray[np.uint32]:
-        return np.frombuffer(text[start : start + PIECE].encode("utf-32-le"), dtype="<u4")
-
-    starts = range(0, len(text), PIECE)
-    present = np.zeros(0x110000, dtype=bool)
-    for start in starts:
-        present[code_points(start)] = True
-    tokenizer = Vocabulary(map(chr, np.flatnonzero(present)))
-    ids = np.zeros(len(present), dtype=np.min_scalar_type(len(tokenizer) - 1))
-    ids[present] = np.arange(len(tokenizer))
-    return tokenizer, np.concatenate([ids[code_points(start)] for start in starts])
+def _start_of_a_line(unseen: str, whole_words: bool) -> str:
+    """Samples start as a held-out line does, so that the prompt is no cue to recite."""
+    line = next((line for line in unseen.split("\n")[1:] if len(line.strip()) >= 12), unseen).lstrip()
+    return (line[: line.find(" ", 11)] if whole_words and 0 < line.find(" ", 11) <= 24 else line[:12]) or unseen[:12]

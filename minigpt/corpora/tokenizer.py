@@ -1,10 +1,26 @@
-"""The character tokenizer."""
+"""Our tokenizer: every character is a token, and so is each merge of two tokens that was learned."""
 
+import json
+import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from minigpt import limits
 from minigpt.support.display import show_token
+
+Ids = NDArray[np.unsignedinteger[Any]]
+PIECE = 2**20  # characters converted at a time, so that no wide copy of a whole text exists
+
+# Merges stay within these words. It is part of the checkpoint format, and spelled so that the regular expressions of
+# Python and of the tokenizers library read it alike. A letter is whatever is no mark, digit, space or control code.
+_MARKS = "!-/:-@\\[-`{-~¡-¿‐-‧‰-⁞、-〿！-／：-＠"
+_LETTER = f"[^\\x00-\\x20\x7f-\xa0{_MARKS}0-9]"
+WORD = f" ?{_LETTER}{{1,24}}| ?[0-9]{{1,3}}| ?[{_MARKS}]{{1,8}}\n{{0,2}}| {{1,16}}(?= )|\n\n|[\\s\\S]"
 
 
 def normalise(text: str) -> str:
@@ -13,31 +29,77 @@ def normalise(text: str) -> str:
 
 
 class Vocabulary:
-    """One token for each character, numbered in the order of their code points."""
+    """Tokens by id, and the merges (left, right) that make the longer ones, in the order in which they apply."""
 
-    def __init__(self, characters: Iterable[str]) -> None:
-        self.tokens = sorted(set(characters))
+    def __init__(self, tokens: Iterable[str], merges: Iterable[Sequence[str]] = ()) -> None:
+        self.tokens, self.merges = list(tokens), [(left, right) for left, right in merges]
         limits.check("vocabulary", len(self.tokens))
         self.ids = {token: i for i, token in enumerate(self.tokens)}
+
+    @classmethod
+    def learned(cls, characters: Sequence[str], text: str, size: int) -> "Vocabulary":
+        """Byte-pair encoding: the commonest pair of tokens in the text becomes a token, until there are `size`."""
+        from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+
+        learner = Tokenizer(models.BPE())
+        learner.pre_tokenizer = pre_tokenizers.CharDelimiterSplit("\0")
+        words = re.findall(WORD, text)
+        learner.train_from_iterator(
+            ("\0".join(words[start : start + 1000]) for start in range(0, len(words), 1000)),
+            trainers.BpeTrainer(
+                vocab_size=size, min_frequency=2, initial_alphabet=list(characters), show_progress=False
+            ),
+        )
+        merges = json.loads(learner.to_str())["model"]["merges"]
+        return cls(dict.fromkeys([*characters, *(left + right for left, right in merges)]), merges)
+
+    def extended(self, characters: Iterable[str]) -> "Vocabulary":
+        """With any of these that it lacks, after the tokens that it has."""
+        return Vocabulary(dict.fromkeys([*self.tokens, *characters]), self.merges)
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     def __repr__(self) -> str:
-        return f"Vocabulary({''.join(self.tokens)!r})"
+        return f"Vocabulary(tokens={len(self)}, merges={len(self.merges)})"
 
     def knows(self, text: str) -> bool:
         return self.ids.keys() >= set(normalise(text)) or self.ids.keys() >= set(text)
 
     def encode(self, text: str) -> list[int]:
         clean = normalise(text)
-        # A language may emit a letter and its accent as two tokens.
-        for spelling in (clean, text):
+        for spelling in (clean, text):  # a language may emit a letter and its accent as two tokens
             if self.ids.keys() >= set(spelling):
-                return [self.ids[character] for character in spelling]
+                return self.encode_long(spelling).tolist() if self.merges else [self.ids[c] for c in spelling]
         unknown = next(character for character in clean if character not in self.ids)
-        known = " ".join(map(show_token, self.tokens[:70])) + (" ..." if len(self) > 70 else "")
+        characters = [show_token(token) for token in self.tokens if len(token) == 1]
+        known = " ".join(characters[:70]) + (" ..." if len(characters) > 70 else "")
         raise ValueError(f"The character {unknown!r} is not in the vocabulary. Use only these: {known}")
+
+    def encode_long(
+        self, text: str, by_line: bool = False, progress: Callable[[float], None] = lambda size: None
+    ) -> Ids:
+        """For a normalised text of known characters. With `by_line`, the end of a line is always a token alone."""
+        kind, parts = np.min_scalar_type(len(self) - 1), []
+        if not self.merges:
+            table = np.zeros(0x110000, dtype=kind)
+            table[[ord(token) for token in self.tokens]] = np.arange(len(self))
+            return np.concatenate([table[piece] for piece in code_points(text)] or [table[:0]])
+        start, text = 0, text.replace("\n", "\0") if by_line else text
+        while start < len(text):
+            words = re.findall(WORD, text[start : start + PIECE])
+            if start + PIECE < len(text):
+                del words[-2:]  # they may go on in the next piece
+            if len(self._words) > PIECE:
+                self._words.clear()
+            for word in set(words) - self._words.keys():
+                ids = [token.id for token in self._merger.tokenize(word.replace("\0", "\n"))]
+                self._words[word] = np.array(ids, dtype=kind).tobytes()
+            parts.append(b"".join(map(self._words.__getitem__, words)))
+            size = sum(map(len, words))
+            start += size
+            progress(size)
+        return np.frombuffer(b"".join(parts), dtype=kind)
 
     def decode(self, ids: Iterable[int]) -> str:
         numbers = [int(i) for i in ids]
@@ -47,3 +109,40 @@ class Vocabulary:
 
     def speller(self, prompt: Sequence[int]) -> Callable[[int], str]:
         return self.tokens.__getitem__
+
+    @cached_property
+    def sizes(self) -> NDArray[np.int32]:
+        """Each token's characters."""
+        return np.array([len(token) for token in self.tokens], dtype=np.int32)
+
+    @cached_property
+    def halves(self) -> NDArray[np.int64]:
+        """The two ids (V, 2) that each token was merged from, or -1s for a character."""
+        halves = np.full((len(self), 2), -1)
+        for left, right in reversed(self.merges):
+            halves[self.ids[left + right]] = self.ids[left], self.ids[right]
+        return halves
+
+    @cached_property
+    def _words(self) -> dict[str, bytes]:
+        return {}
+
+    @cached_property
+    def _merger(self) -> Any:
+        from tokenizers.models import BPE
+
+        return BPE(self.ids, self.merges)
+
+
+def code_points(text: str) -> Iterator[NDArray[np.uint32]]:
+    for start in range(0, len(text), PIECE):
+        yield np.frombuffer(text[start : start + PIECE].encode("utf-32-le"), dtype="<u4")
+
+
+def characters_of(*texts: str) -> list[str]:
+    """In the order of their code points."""
+    present = np.zeros(0x110000, dtype=bool)
+    for text in texts:
+        for piece in code_points(text):
+            present[piece] = True
+    return list(map(chr, np.flatnonzero(present)))

@@ -1,6 +1,12 @@
 """The fixed windows that a model is measured on."""
 
+import math
+from typing import Any
+
+import numpy as np
 import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
 BATCH_TOKENS = 4096  # so that a batch's activations stay in the CPU's cache
@@ -15,7 +21,7 @@ class Validation:
         self.targets = targets
         """For a language, the truth (N, T, V). For text, the next token ids (N, T)."""
         self.weights = weights
-        """How much each position (N, T) counts: a window drawn twice has 2, and padding has 0."""
+        """How much each position (N, T) counts: a window drawn twice 2, a text's token its characters, padding 0."""
 
     @property
     def has_truth(self) -> bool:
@@ -26,6 +32,10 @@ class Validation:
 
     def to(self, device: torch.device, non_blocking: bool = False) -> "Validation":
         return Validation(self.inputs.to(device), self.targets.to(device), self.weights.to(device))
+
+    def spread(self, tokens: int) -> "Validation":
+        """Windows from all through it, of about this many tokens at most."""
+        return self[:: math.ceil(self.inputs.numel() / tokens)]
 
     def first(self, batches: int | float | None, ranks: int = 1) -> "Validation":
         """What Lightning's `limit_val_batches` leaves: that many batches for each rank, or that share of them."""
@@ -41,3 +51,22 @@ class Validation:
     @property
     def _batch_size(self) -> int:
         return max(1, BATCH_TOKENS // self.inputs.shape[1])
+
+
+def consecutive(ids: NDArray[Any], sizes: NDArray[np.int32], context: int) -> Validation:
+    """A text cut every `context` tokens. The last window is padded."""
+    tokens = torch.from_numpy(ids.astype(np.int32))
+    parts = tokens[:-1], tokens[1:], torch.from_numpy(sizes.astype(np.int16)[ids[1:]])
+    return Validation(*(F.pad(part, (0, -len(part) % context)).view(-1, context) for part in parts))
+
+
+def by_items(ids: NDArray[Any], sizes: NDArray[np.int32], context: int, line_end: int) -> Validation:
+    """A list cut between its items, as many to a window as fit."""
+    ends, cuts = np.flatnonzero(ids == line_end), [0]
+    while cuts[-1] < len(ids) - 1:
+        last = int(ends[ends.searchsorted(cuts[-1] + context, "right") - 1])
+        cuts.append(last if last > cuts[-1] else cuts[-1] + context)  # an item may be longer than the context
+    places = np.array(cuts[:-1])[:, None] + np.arange(context)
+    inside = places < np.array(cuts[1:])[:, None]
+    inputs, targets = (ids[np.where(inside, places + shift, 0)].astype(np.int32) for shift in (0, 1))
+    return Validation(*map(torch.from_numpy, (inputs, targets, sizes[targets] * inside)))

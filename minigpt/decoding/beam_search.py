@@ -1,7 +1,7 @@
 """Beam search: at each step, extend the k likeliest texts by every token, and keep the k likeliest of those."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -54,8 +54,8 @@ def beam_search(window: Window, prompt: Prompt, sampler: Sampler, ended: Callabl
     return best.tolist()
 
 
-def at_length(length: int) -> Callable[[Tensor], Tensor]:
-    return lambda ids: torch.full((len(ids),), ids.shape[1] >= length)
+def at_length(length: int, ends: Sequence[int] = ()) -> Callable[[Tensor], Tensor]:
+    return lambda ids: torch.isin(ids[:, -1], torch.tensor(ends, dtype=torch.long)) | (ids.shape[1] >= length)
 
 
 def _scores(logits: Tensor, sampler: Sampler, prompt: Prompt, beams: Beams) -> Tensor:
@@ -76,6 +76,6 @@ def beams_as_text(
     model: Model, tokenizer: Tokenizer, prompt: Prompt, length: int, sampler: Sampler
 ) -> tuple[int, list[list[tuple[str, float]]]]:
     """For an explanation of `length` steps: the best text's first token, and each step's texts and probabilities."""
-    steps = list(beam_steps(Window(model), prompt, sampler, at_length(length)))
+    steps = list(beam_steps(Window(model), prompt, sampler, at_length(length, prompt.ends)))
     texts = [list(zip(map(tokenizer.decode, ids.tolist()), logs.exp().tolist(), strict=True)) for ids, logs in steps]
     return int(steps[-1].ids[0, 0]), texts

@@ -18,8 +18,7 @@ class Sample:
 
     def __init__(self, tokenizer: Tokenizer, prompt: Prompt, length: int, stops: Sequence[str] = ()) -> None:
         self.spell, self.room, self.stops = tokenizer.speller(prompt.ids), length, stops
-        self.tokenizer = tokenizer
-        self.ids: list[int] = []
+        self.tokenizer, self.ends, self.typed = tokenizer, prompt.ends, len(prompt.tail)
         self.pieces: list[str] = []
         self.held = ""  # what may be the start of a stop
         self.finished = length == 0
@@ -30,10 +29,9 @@ class Sample:
 
     def add(self, token: int) -> str:
         """Returns the text that is now certain."""
-        self.ids.append(token)
-        new = self.spell(token)[: self.room]
-        self.room -= len(new)
-        self.finished = self.room == 0
+        new = "" if token in self.ends else self.spell(token)[self.typed :][: self.room]
+        self.room, self.typed = self.room - len(new), 0
+        self.finished = self.room == 0 or token in self.ends
         if self.stops:
             new = self._before_stop(self.held + new)
         self.pieces.append(new)
@@ -41,8 +39,9 @@ class Sample:
 
     def would_finish(self, ids: Tensor) -> Tensor:
         """Marks the rows of ids (k, T) whose last token would finish this sample."""
-        texts = [self.tokenizer.decode(row).rstrip("\ufffd") for row in ids.tolist()]
-        return torch.tensor([len(text) >= self.room or any(stop in text for stop in self.stops) for text in texts])
+        texts = [self.tokenizer.decode(row).removesuffix("\ufffd")[self.typed :] for row in ids.tolist()]
+        full = torch.tensor([len(text) >= self.room or any(stop in text for stop in self.stops) for text in texts])
+        return full | torch.isin(ids[:, -1], torch.tensor(self.ends, dtype=torch.long))
 
     def _before_stop(self, text: str) -> str:
         if found := [text.index(stop) for stop in self.stops if stop in text]:

@@ -9,13 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from minigpt.models.gpt import Attention, ClassicBlock, LayerCache, MiniGPT, ModernBlock
-from minigpt.models.kernels import FAINT, Dropout, rms_norm
+from minigpt.models.kernels import FAINT, MANY_ROWS, Dropout, Linear, linear, rms_norm
 
-MANY_ROWS = 64  # from here on, oneDNN's product is worth its set-up. On AMD it is twice as fast as MKL's
 MODERN = [f"{layer}.weight" for layer in ("attention.qkv", "mix", "up", "down")]
 CLASSIC = ["attention.qkv.weight"]
 CLASSIC += [f"{layer}.{part}" for layer in ("attention_norm", "up", "down", "ffn_norm") for part in ("weight", "bias")]
-_BUILT = (MiniGPT, ModernBlock, ClassicBlock, Attention, Dropout, nn.ModuleList, nn.Embedding, nn.Linear, nn.LayerNorm)
+_BUILT = (MiniGPT, ModernBlock, ClassicBlock, Attention, Dropout, nn.ModuleList, nn.Embedding, Linear, nn.LayerNorm)
 
 
 class FastForward:
@@ -36,7 +35,6 @@ class FastForward:
             for block in model.blocks
         ]
         self.embeddings = model.tokens.weight.detach()
-        self.one_dnn = torch.backends.mkldnn.is_available()
         if model.modern:
             turns = torch.view_as_complex(model.turns)
             self.turns = torch.stack((turns, turns, torch.ones_like(turns)), dim=1).unsqueeze(2)  # values do not turn
@@ -92,9 +90,7 @@ class FastForward:
         return scaled
 
     def _linear(self, rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        if self.one_dnn and rows.shape[0] >= MANY_ROWS and weight.shape[1] >= MANY_ROWS:
-            return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
-        return F.linear(rows, weight, bias)
+        return (F.linear if len(rows) < MANY_ROWS else linear)(rows, weight, bias)
 
 
 def _attend(h: Tensor, q: Tensor, k: Tensor, v: Tensor, last_layer: bool) -> tuple[Tensor, Tensor]:

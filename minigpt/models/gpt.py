@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from minigpt import limits
-from minigpt.models.kernels import Dropout, attend, rms_norm, rotate, squared_relu
+from minigpt.models.kernels import Dropout, Linear, attend, rms_norm, rotate, squared_relu
 
 ROTARY_BASE = 50.0  # words are a few characters long, so positions turn faster than in a word-level GPT
 
@@ -76,7 +76,7 @@ class Attention(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.heads = shape.heads
-        self.qkv = nn.Linear(shape.width, 3 * shape.width, bias=False)
+        self.qkv = Linear(shape.width, 3 * shape.width, bias=False)
 
     def forward(self, h: Tensor, turns: Tensor | None, cache: LayerCache | None) -> Tensor:
         B, T, C = h.shape
@@ -97,7 +97,7 @@ class ClassicBlock(nn.Module):
         width, hidden = shape.width, shape.expansion * shape.width
         self.attention = Attention(shape)
         self.attention_norm = nn.LayerNorm(width)
-        self.up, self.down = nn.Linear(width, hidden), nn.Linear(hidden, width)
+        self.up, self.down = Linear(width, hidden), Linear(hidden, width)
         self.ffn_norm = nn.LayerNorm(width)
         self.dropout = dropout
 
@@ -113,8 +113,8 @@ class ModernBlock(nn.Module):
         super().__init__()
         width, hidden = shape.width, shape.expansion * shape.width
         self.attention = Attention(shape)
-        self.mix = nn.Linear(width, width, bias=False)
-        self.up, self.down = nn.Linear(width, hidden, bias=False), nn.Linear(hidden, width, bias=False)
+        self.mix = Linear(width, width, bias=False)
+        self.up, self.down = Linear(width, hidden, bias=False), Linear(hidden, width, bias=False)
         self.dropout = dropout
         nn.init.zeros_(self.mix.weight)
         nn.init.zeros_(self.down.weight)
@@ -137,7 +137,7 @@ class MiniGPT(nn.Module):
         self.tokens = nn.Embedding(shape.vocabulary, shape.width)
         self.dropout = Dropout(dropout)
         self.blocks = nn.ModuleList(block(shape, self.dropout) for _ in range(shape.layers))
-        self.head = nn.Linear(shape.width, shape.vocabulary, bias=not self.modern)
+        self.head = Linear(shape.width, shape.vocabulary, bias=not self.modern)
         if self.modern:
             self.register_buffer("turns", _turns(shape), persistent=False)
             nn.init.zeros_(self.head.weight)

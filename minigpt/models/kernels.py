@@ -3,6 +3,7 @@
 Each docstring gives the plain formula, and test_kernels.py compares the two.
 """
 
+import platform
 from typing import Any
 
 import torch
@@ -10,6 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 RMS_EPSILON = 1e-12
+# On AMD processors, oneDNN multiplies matrices twice as fast as MKL, which PyTorch uses. It takes longer to start.
+ONE_DNN, MANY_ROWS = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64"), 64
 FAINT = 1e-2  # in a row shorter than this, the epsilon may show
 
 
@@ -60,6 +63,65 @@ class _SquaredReLU(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Tensor:
         return torch.addcmul(grad.new_zeros(()), grad, ctx.saved_tensors[0], value=2)
+
+
+def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    """The mean of −log softmax(logits)[target], for logits (N, V)."""
+    if logits.shape[1] < 256 or not logits.is_cpu:
+        return F.cross_entropy(logits, targets)
+    return _CrossEntropy.apply(logits, targets[:, None])
+
+
+class _CrossEntropy(torch.autograd.Function):
+    """Its gradient is softmax − one-hot, which needs no pass over the logits but the softmax."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, targets: Tensor) -> Tensor:
+        probs = logits.softmax(1)
+        own = probs.gather(1, targets)
+        ctx.save_for_backward(probs.scatter_(1, targets, own - 1))
+        return -own.log().mean() if own.all() else F.cross_entropy(logits, targets[:, 0])
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        (errors,) = ctx.saved_tensors
+        return errors.mul_(grad / len(errors)), None
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """x · weightᵀ + bias."""
+    large = x.numel() >= MANY_ROWS * x.shape[-1] and x.shape[-1] >= MANY_ROWS
+    if not (large and ONE_DNN and x.is_cpu and x.dtype == weight.dtype == torch.float32) or torch.is_autocast_enabled(
+        "cpu"
+    ):
+        return F.linear(x, weight, bias)
+    if torch.is_grad_enabled():
+        return _OneDNNLinear.apply(x, weight) if bias is None else F.linear(x, weight, bias)
+    return _product(x, weight, bias)
+
+
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+class _OneDNNLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _product(x, weight)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+        x, weight = ctx.saved_tensors
+        inputs, errors = x.flatten(0, -2).T, grad.flatten(0, -2).T
+        # oneDNN copies a first factor that is transposed, so that is the smaller one.
+        by_weight = _product(errors, inputs) if len(errors) <= len(inputs) else _product(inputs, errors).T
+        return _product(grad, weight.T), by_weight
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
 
 
 class Dropout(nn.Module):

@@ -12,6 +12,7 @@ import torch
 
 from minigpt.corpora.language import Language
 from minigpt.corpora.text import Text
+from minigpt.corpora.tokenizer import Vocabulary
 from minigpt.models.gpt import Shape
 from minigpt.runs.folder import keep
 
@@ -25,6 +26,7 @@ def about_model(shape: Shape, corpus: Language | Text | None) -> dict[str, Any]:
         "format": FORMAT,
         "shape": asdict(shape),
         "tokens": corpus.tokenizer.tokens if corpus else None,
+        "merges": corpus.tokenizer.merges if corpus else None,
         "prompt": corpus.prompt if corpus else None,
         "language": corpus.record() if isinstance(corpus, Language) else None,
         "text": corpus.record() if isinstance(corpus, Text) else None,
@@ -85,10 +87,34 @@ def upgraded(checkpoint: dict[str, Any]) -> dict[str, Any]:
     """A checkpoint of any released format, as the current one."""
     about = checkpoint[KEY]
     if about["format"] == 1:
-        config = about["config"]
+        config = upgraded_config(about["config"])
         hparams = {"vocabulary": about["shape"]["vocabulary"], "seed": config["seed_everything"], **config["model"]}
         stopped = any(state.get("stopping_reason") for state in checkpoint["callbacks"].values())
-        text = about["text"] and about["text"] | {"links": False}
-        about = about | {"format": 2, "text": text, "samplers": config["samplers"], "stopped_early": stopped}
+        text = about["text"] and about["text"] | {"format": 1, "lines": False, "field": "text", "validation": None}
+        about = about | {
+            "format": 2,
+            "merges": [],
+            "config": config,
+            "text": text,
+            "samplers": config["samplers"],
+            "stopped_early": stopped,
+        }
         checkpoint = checkpoint | {"hyper_parameters": hparams, KEY: about}
     return checkpoint
+
+
+def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had no settings for these, and always read a text this way."""
+    if config.get("text") and "vocabulary" not in config.get("data", {}):
+        return config | {"data": config.get("data", {}) | {"vocabulary": "characters", "lines": False}}
+    return config
+
+
+def tokenizer_of(about: dict[str, Any]) -> Vocabulary:
+    return Vocabulary(about["tokens"], about["merges"])
+
+
+def text_of(about: dict[str, Any], path: str | None = None, **changed: Any) -> Text:
+    """A run's text, read as the run read it and with its tokens. The caller compares its hash."""
+    reading = {key: about["text"][key] for key in ("encoding", "lines", "field", "validation", "format")} | changed
+    return Text(path or about["text"]["path"], vocabulary=tokenizer_of(about), **reading)

@@ -1,16 +1,27 @@
-"""Writes a modern MiniGPT as a folder that transformers loads as its own NanoChatForCausalLM."""
+"""Writes a modern MiniGPT as a folder that transformers loads as its own NanoChatForCausalLM.
+
+transformers needs a few tokens that the model lacks. They must never be written, and the model has no biases to forbid
+them with. So every token's vector gets a few more dimensions, which hold a faint constant that only their logits read.
+"""
 
 import json
 from pathlib import Path
 from typing import Any
 
+import torch
+import torch.nn.functional as F
 from safetensors.torch import save
 from torch import Tensor
 
+from minigpt.corpora.tokenizer import WORD, Vocabulary
 from minigpt.models.gpt import ROTARY_BASE, MiniGPT, Shape
 from minigpt.models.kernels import RMS_EPSILON
 from minigpt.runs.trained import TrainedRun
 from minigpt.support.files import write_output
+
+UNKNOWN = "<|unknown|>"  # it also pads. No merge can make it, since it mixes letters and marks
+NEEDED = (*"abcdef", UNKNOWN)  # `stop_strings` spells abcdef to learn how tokens join
+FAINT, FORBIDDING = 1e-5, -1e12
 
 
 def export(run: TrainedRun, folder: Path) -> None:
@@ -21,50 +32,68 @@ def export(run: TrainedRun, folder: Path) -> None:
         )
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise FileExistsError(f"{folder} exists and is not an empty folder. Export to a new one.")
+    tokens = run.tokenizer.extended(NEEDED)
+    special = {"pad_token_id": tokens.ids[UNKNOWN], "eos_token_id": tokens.ids["\n"] if run.is_list else None}
     documents = {
-        "config.json": _config(run.model.shape),
-        "tokenizer.json": _tokenizer(run.tokenizer.tokens),
+        "config.json": _config(run.model.shape, len(tokens)) | special,
+        "tokenizer.json": _tokenizer(tokens, run.is_list),
         "tokenizer_config.json": {
             "tokenizer_class": "PreTrainedTokenizerFast",
             "model_input_names": ["input_ids", "attention_mask"],
             "clean_up_tokenization_spaces": False,
+            "unk_token": UNKNOWN,
+            "pad_token": UNKNOWN,
+            "padding_side": "left",
         },
         # transformers would otherwise cut to the top 50 tokens without being asked.
-        "generation_config.json": {"do_sample": True, "top_k": 0},
+        "generation_config.json": {"do_sample": True, "top_k": 0, **special},
     }
-    write_output(folder / "model.safetensors", save(_weights(run.model), metadata={"format": "pt"}))
+    weights = _weights(run.model, len(tokens) - len(run.tokenizer))
+    write_output(folder / "model.safetensors", save(weights, metadata={"format": "pt"}))
     for name, document in documents.items():
         write_output(folder / name, json.dumps(document, indent=2).encode())
 
 
-def _weights(model: MiniGPT) -> dict[str, Tensor]:
+def _weights(model: MiniGPT, added_tokens: int) -> dict[str, Tensor]:
+    C, H, ours = model.shape.width, model.shape.heads, model.state_dict()
+    growth = ((C + H) / C) ** 0.5  # of a normalised vector, now that its mean is over more dimensions
+
+    def reads(weight: Tensor) -> Tensor:
+        return F.pad(weight / growth, (0, H))
+
+    def writes(weight: Tensor) -> Tensor:
+        return F.pad(weight * growth, (0, 0, 0, H))
+
     def halves(weight: Tensor) -> Tensor:
         """MiniGPT turns neighbours (a, b). transformers keeps all b in a head's first half and all a in its second."""
-        return weight.view(model.shape.heads, -1, 2, model.shape.width).flip(2).transpose(1, 2).flatten(0, 2)
+        return weight.view(H, -1, 2, C).flip(2).transpose(1, 2).flatten(0, 2)
 
-    ours = model.state_dict()
-    theirs = {"model.embed_tokens": ours["tokens.weight"], "lm_head": ours["head.weight"]}
+    embeddings = torch.cat((ours["tokens.weight"], ours["tokens.weight"].mean(0).expand(added_tokens, C)))
+    head = F.pad(reads(ours["head.weight"]), (0, 0, 0, added_tokens))
+    head[-added_tokens:, C:] = FORBIDDING
+    theirs = {"model.embed_tokens": F.pad(embeddings, (0, H), value=FAINT), "lm_head": head}
     for i in range(model.shape.layers):
         q, k, v = ours[f"blocks.{i}.attention.qkv.weight"].chunk(3)
         layer = {
-            "self_attn.q_proj": halves(q),
-            "self_attn.k_proj": halves(k),
-            "self_attn.v_proj": v,
-            "self_attn.o_proj": ours[f"blocks.{i}.mix.weight"],
-            "mlp.fc1": ours[f"blocks.{i}.up.weight"],
-            "mlp.fc2": ours[f"blocks.{i}.down.weight"],
+            "self_attn.q_proj": reads(halves(q)),
+            "self_attn.k_proj": reads(halves(k)),
+            "self_attn.v_proj": reads(v),
+            "self_attn.o_proj": writes(ours[f"blocks.{i}.mix.weight"]),
+            "mlp.fc1": reads(ours[f"blocks.{i}.up.weight"]),
+            "mlp.fc2": writes(ours[f"blocks.{i}.down.weight"]),
         }
         theirs |= {f"model.layers.{i}.{name}": weight for name, weight in layer.items()}
-    return {f"{name}.weight": weight.cpu().clone() for name, weight in theirs.items()}
+    return {f"{name}.weight": weight.cpu() for name, weight in theirs.items()}
 
 
-def _config(shape: Shape) -> dict[str, Any]:
+def _config(shape: Shape, tokens: int) -> dict[str, Any]:
     return {
         "architectures": ["NanoChatForCausalLM"],
         "model_type": "nanochat",
         "dtype": "float32",
-        "vocab_size": shape.vocabulary,
-        "hidden_size": shape.width,
+        "vocab_size": tokens,
+        "hidden_size": shape.width + shape.heads,
+        "head_dim": shape.width // shape.heads,
         "intermediate_size": shape.expansion * shape.width,
         "num_hidden_layers": shape.layers,
         "num_attention_heads": shape.heads,
@@ -74,18 +103,20 @@ def _config(shape: Shape) -> dict[str, Any]:
         "rope_parameters": {"rope_type": "default", "rope_theta": ROTARY_BASE},
         "final_logit_softcapping": None,
         "tie_word_embeddings": False,
-        **dict.fromkeys(("bos_token_id", "eos_token_id", "pad_token_id")),
+        "bos_token_id": None,
     }
 
 
-def _tokenizer(tokens: list[str]) -> dict[str, Any]:
-    """A word-level tokenizer whose every word is one character. An unknown one is an error, as it is here."""
+def _tokenizer(tokens: Vocabulary, is_list: bool) -> dict[str, Any]:
     line_ends = {"type": "Replace", "pattern": {"Regex": r"\r\n?"}, "content": "\n"}
+    words = [
+        {"type": "Split", "pattern": {"Regex": each}, "behavior": "Isolated", "invert": False} for each in ("\n", WORD)
+    ]
     return {
         "version": "1.0",
         "added_tokens": [],
         "normalizer": {"type": "Sequence", "normalizers": [line_ends, {"type": "NFC"}]},
-        "pre_tokenizer": {"type": "Split", "pattern": {"Regex": r"[\s\S]"}, "behavior": "Isolated", "invert": False},
-        "model": {"type": "WordLevel", "vocab": {token: i for i, token in enumerate(tokens)}, "unk_token": "<unk>"},
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": words if is_list else words[1:]},
+        "model": {"type": "BPE", "vocab": tokens.ids, "merges": tokens.merges, "unk_token": UNKNOWN},
         "decoder": {"type": "Fuse"},
     }

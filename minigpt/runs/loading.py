@@ -10,7 +10,7 @@ from minigpt.runs.trained import TrainedRun
 
 def load(path: str | os.PathLike[str], device: str = "cpu") -> TrainedRun:
     """Loads a checkpoint file, or a run folder's best.ckpt."""
-    run = _trained(Path(path))
+    run = load_trained(path)
     try:
         run.model.to(device)
     except (RuntimeError, AssertionError, ImportError):
@@ -18,7 +18,8 @@ def load(path: str | os.PathLike[str], device: str = "cpu") -> TrainedRun:
     return run
 
 
-def _trained(file: Path) -> TrainedRun:
+def load_trained(path: str | os.PathLike[str]) -> TrainedRun:
+    file = Path(path)
     if file.is_dir():
         folder = RunFolder(file)
         if not (best := folder.best_checkpoint()):

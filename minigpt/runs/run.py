@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from minigpt import limits
 from minigpt.corpora.language import Language
+from minigpt.corpora.windows import Validation
 from minigpt.decoding.beam_search import beams_as_text
 from minigpt.decoding.explanation import Explanation, explain
 from minigpt.decoding.prompt import Prompt
@@ -20,8 +21,9 @@ from minigpt.decoding.window import Window
 from minigpt.decoding.writing import Sample, write
 from minigpt.interfaces import Model, Tokenizer
 from minigpt.scores.moments import Means
+from minigpt.scores.per_token import TokenScorer
 from minigpt.scores.whole_text import TextScorer, usual_texts
-from minigpt.support.display import show_typed
+from minigpt.support.display import show_token, show_typed
 
 TOKENS_AT_ONCE = 2**15  # samples are generated in batches that see about this many tokens
 
@@ -50,6 +52,30 @@ class Run(ABC):
     def clean(self, text: str) -> str:
         """A text as the model would spell it. Raises a ValueError if it cannot."""
 
+    @abstractmethod
+    def windows(self, text: str) -> Validation:
+        """A text as windows that predict each of its tokens but the first."""
+
+    @torch.inference_mode()
+    def log_probs(self, text: str) -> list[tuple[str, float]]:
+        """Each token from the second on, with its log-probability. A long text is read in consecutive windows."""
+        model, found = self.as_model(), []
+        for batch in self.windows(text).batches():
+            counted, targets = batch.weights > 0, batch.targets.long()
+            values = model(batch.inputs).log_softmax(-1).gather(-1, targets[..., None])[..., 0]
+            found += [
+                (self.tokenizer.tokens[i], x)
+                for i, x in zip(targets[counted].tolist(), values[counted].tolist(), strict=True)
+            ]
+        return found
+
+    def loss(self, text: str) -> Means:
+        """The mean of those in nats a character, and its standard error."""
+        windows = self.windows(text)
+        if not windows.weights.any():
+            raise ValueError("The text has fewer than two tokens, so there is nothing to predict.")
+        return TokenScorer(windows)(self.as_model())[0]
+
     @torch.inference_mode()
     def logits(self, prompt: str | None = None) -> Tensor:
         """The next token's logits (V,), given as much of the prompt as the model can see."""
@@ -77,6 +103,11 @@ class Run(ABC):
         found = explain(self._logits(given), samplers, self.tokenizer.tokens, given.ids, draws, seed, rows, search)
         visible = self.tokenizer.decode(given.ids[-context:])
         found.title = f'The next token after "{"…" if len(visible) > 40 else ""}{show_typed(visible[-40:])}"'
+        if len(visible) != len(given.ids[-context:]) or given.tail:
+            split = " | ".join(show_token(self.tokenizer.tokens[i]) for i in given.ids[-12:])
+            found.notes.append(f"The prompt's tokens: {'… ' if len(given.ids) > 12 else ''}{split}")
+        if given.tail:
+            found.notes.append(f'It ends inside a token, so the next one must start with "{show_typed(given.tail)}".')
         if self.language:
             try:
                 found.truths["truth"] = seen = self.language.truth_after(given.ids, context)

@@ -8,17 +8,21 @@ from typing import Any
 import torch
 
 from minigpt.corpora.language import Language
-from minigpt.corpora.text import Text, lead_in, text_files
-from minigpt.corpora.tokenizer import Vocabulary
+from minigpt.corpora.reading import text_files
+from minigpt.corpora.splitting import items_of
+from minigpt.corpora.text import Text, windows_of
+from minigpt.corpora.tokenizer import Vocabulary, normalise
+from minigpt.corpora.windows import Validation
 from minigpt.decoding import settings
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sampler import Sampler
 from minigpt.models.adapters import CachedGPT
 from minigpt.models.gpt import MiniGPT, Shape
-from minigpt.runs.checkpoint import KEY, identity
+from minigpt.runs.checkpoint import KEY, identity, text_of, tokenizer_of
 from minigpt.runs.run import Run
 from minigpt.scores.moments import Means
 from minigpt.scores.per_token import TokenScorer
+from minigpt.scores.prompting import prepare
 from minigpt.scores.written import write_samples
 
 
@@ -28,7 +32,8 @@ class TrainedRun(Run):
 
     def __init__(self, path: Path, checkpoint: dict[str, Any]) -> None:
         self.path, self.step, self._about = path, checkpoint["global_step"], checkpoint[KEY]
-        self.tokenizer, self.prompt = Vocabulary(self._about["tokens"]), self._about["prompt"]
+        self.tokenizer, self.prompt = tokenizer_of(self._about), self._about["prompt"]
+        self.is_list = bool(self._about["text"] and self._about["text"]["lines"])
         self.config: dict[str, Any] = self._about["config"] or {}
         self.model = MiniGPT.from_weights(Shape(**self._about["shape"]), checkpoint["state_dict"])
         # Loading imports no code, so settings with a user's stage are left out.
@@ -44,11 +49,14 @@ class TrainedRun(Run):
         return CachedGPT(self.model)
 
     def prepare(self, prompt: str | None = None) -> Prompt:
-        """An empty prompt stands for what comes before a beginning."""
         text = self.prompt if prompt is None else prompt
-        return Prompt(
-            self.tokenizer.encode(text or (self.language.lead_in if self.language else lead_in(self.tokenizer)))
-        )
+        return prepare(text, self.tokenizer, self.language, self.is_list, self.as_model())
+
+    def windows(self, text: str) -> Validation:
+        if self.is_list:  # each item follows a line's end, as in training
+            text = "\n" + "\n".join(items_of([normalise(text)])) + "\n"
+        ids = self.tokenizer.encode_long(self.clean(text), self.is_list)
+        return windows_of(ids, self.tokenizer, self.model.context, self.is_list)
 
     def clean(self, text: str) -> str:
         return self.tokenizer.decode(self.tokenizer.encode(text))
@@ -59,8 +67,8 @@ class TrainedRun(Run):
             return TokenScorer(self.language.validation(model.context, windows), samplers)(model)
         if windows is not None:
             raise ValueError("--windows is for languages. A text is always scored on all of its held-out part.")
-        text = self._text()
-        written = write_samples(model, self.tokenizer, text, prompt, samplers, count=8, length=256) if samplers else []
+        text, count = self._text(), 256 if self.is_list else 8
+        written = write_samples(model, self.tokenizer, text, prompt, samplers, count, length=256) if samplers else []
         return TokenScorer(text.validation(model.context))(model)[0], [dict(each.scores) for each in written]
 
     def same_corpus(self, other: "TrainedRun") -> bool:
@@ -73,14 +81,15 @@ class TrainedRun(Run):
 
     def files(self) -> list[Path]:
         """The checkpoint, and the files that the run learned from."""
-        source = Path(self._about["text"]["path"] if self._about["text"] else self.config.get("language") or self.path)
-        return [self.path, *(text_files(source) if source.is_dir() else [source])]
+        text = self._about["text"] or {}
+        sources = filter(None, (text.get("path"), text.get("validation"), self.config.get("language")))
+        return [self.path, *(file for source in sources for file in text_files(Path(source)))]
 
     def _text(self) -> Text:
         record = self._about["text"]
         if not Path(record["path"]).exists():
             raise FileNotFoundError(f"This run's text is no longer at {record['path']}. Put it back there to score it.")
-        text = Text(record["path"], record["encoding"], record["links"])
+        text = text_of(self._about)
         if text.sha256 != record["sha256"]:
             raise ValueError(f"{text.path} has changed since this run trained on it. Restore it to score the run.")
         return text

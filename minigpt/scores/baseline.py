@@ -12,8 +12,8 @@ MOST = 2_000_000  # characters counted, and scored. A trigram learns little from
 
 def trigram_loss(text: Text) -> float:
     """Nats per held-out character. Each order is mixed with the one below it (Witten and Bell, 1991)."""
-    V = len(text.tokenizer)
-    train, held_out = text.train[-MOST:], text.tokens[len(text.train) - 2 :][:MOST]
+    V, (train, held_out) = len(text.alphabet), text.characters
+    train, held_out = train[-MOST:], np.concatenate((train[-2:], held_out[:MOST]))
     trigrams, times = np.unique(_trigrams(train, V), return_counts=True)
     asked, asked_times = np.unique(_trigrams(held_out, V), return_counts=True)
     p = np.full(len(asked), 1 / V)

@@ -33,9 +33,9 @@ def as_text(row: Mapping[str, Any], name: str, with_error: bool = True) -> str:
     if value is None:
         return "–"
     if name in ("valid", "covered") and error and not error / 2 < value < 1 - error / 2:
-        digits = 2 if error > 0.003 else 3 if error > 0.0003 else 5  # no text, or every text, counted
-        return f"<{3 * error:.{digits}f}" if value < 0.5 else f">{1 - 3 * error:.{digits}f}"
-    tiny = 0 < value < 1e-3 and name in ("covered", "impossible", "lost", "kl")  # a tiny tv is only rounding
+        bound = max(0.001, float(f"{3 * error:.1g}"))  # no text, or every text, counted
+        return f"<{bound:g}" if value < 0.5 else f">{max(0, 1 - bound):g}"
+    tiny = 0 < value < 1e-3 and name in ("valid", "covered", "impossible", "lost", "kl")  # a tiny tv is only rounding
     digits = 4 if name in ("loss", "floor", "kl", "entropy") else 3
     text = f"{value:.1e}" if tiny else f"{value:.{digits}f}"
     if not with_error or not error or (not tiny and error < 0.5 * 10**-digits):

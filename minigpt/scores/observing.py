@@ -18,6 +18,7 @@ from minigpt.interfaces import Model, Tokenizer
 from minigpt.scores.meanings import OF_TEXTS, PER_TOKEN
 from minigpt.scores.moments import Means
 from minigpt.scores.per_token import TokenScorer
+from minigpt.scores.prompting import prepare
 from minigpt.scores.whole_text import TextScorer
 from minigpt.scores.written import Written, judge, write_samples
 
@@ -45,7 +46,7 @@ class Observer:
     seed: int
 
     def __post_init__(self) -> None:
-        self.ids = self.tokenizer.encode(self.prompt or (self.corpus.lead_in if self.corpus else "\n"))
+        self.ids = self._prompt(None).ids
         self.scorer = None
         if isinstance(self.corpus, Language) and self.validation:
             self.corpus.truth_after(self.ids)  # refuses a prompt that the language cannot produce
@@ -53,6 +54,13 @@ class Observer:
             self.texts = TextScorer(
                 self.corpus, Prompt(self.ids), len(self.corpus.tokenizer), min(self.length, LONGEST), TEXTS, self.seed
             )
+
+    def _prompt(self, model: Model | None) -> Prompt:
+        if isinstance(self.corpus, Text):
+            return prepare(self.prompt, self.corpus.tokenizer, None, self.corpus.is_list, model)
+        if self.corpus:
+            return prepare(self.prompt, self.corpus.tokenizer, self.corpus, False, model)
+        return Prompt(self.tokenizer.encode(self.prompt) or [0])
 
     @property
     def score_names(self) -> list[str]:
@@ -63,7 +71,7 @@ class Observer:
     @torch.inference_mode()
     def __call__(self, model: Model) -> Report | None:
         """None if the model has blown up, which is for its module to report."""
-        prompt = Prompt(self.ids)
+        prompt = self._prompt(model)
         logits = prompt.constrain(Window(model).start(prompt.ids))[0]
         if not logits.amax().isfinite():
             return None
@@ -76,7 +84,7 @@ class Observer:
             whole, per_token = self.texts(model, self.samplers, keep=ids)[1], self.scorer(model)[1]
         if ids and self.length <= LONGEST and self.count <= TEXTS:  # the samples are the first of the scored texts
             texts = [list(map(self.tokenizer.decode, rows)) for rows in torch.cat(ids, 1)[:, : self.count].tolist()]
-            written = judge(texts, self.corpus, prompt.ids)
+            written = judge(texts, self.corpus, prompt)
         else:
             written = write_samples(
                 model, self.tokenizer, self.corpus, prompt, self.samplers, self.count, self.length, self.seed

@@ -18,12 +18,12 @@ from minigpt.scores.moments import Means
 Scores = dict[str, Tensor]  # each holds a value for every position, (N, T)
 
 
-def losses(logits: Tensor, targets: Tensor) -> Scores:
-    """`targets` is the truth (N, T, V) or, on text, the next token ids (N, T)."""
+def losses(logits: Tensor, batch: Validation) -> Scores:
+    """On text, a token's loss is shared out over its characters, which are its weight."""
     log_m = logits.float().log_softmax(-1)
-    if not targets.is_floating_point():
-        return {"loss": -log_m.gather(-1, targets.long().unsqueeze(-1)).squeeze(-1)}
-    t = targets.float()
+    if not batch.has_truth:
+        return {"loss": -log_m.gather(-1, batch.targets.long().unsqueeze(-1)).squeeze(-1) / batch.weights.clamp(min=1)}
+    t = batch.targets
     log_t = t.clamp(min=1e-37).log()
     floor, kl = -(t * log_t).sum(-1), F.relu((t * (log_t - log_m)).sum(-1))
     return {"loss": floor + kl, "floor": floor, "kl": kl}
@@ -50,9 +50,9 @@ class TokenScorer:
         """The model's scores, and those of each sampler, which text has none of."""
         logits = (model(batch.inputs) for batch in self.batches)
         if not self.batches[0].has_truth:
-            return self._means(lambda batch: losses(next(logits), batch.targets)), [{} for _ in self.samplers]
+            return self._means(lambda batch: losses(next(logits), batch)), [{} for _ in self.samplers]
         kept = list(logits)
-        overall = self._means(lambda rows, batch: losses(rows, batch.targets), kept)
+        overall = self._means(losses, kept)
         return overall, [self._of_sampler(sampler, kept) for sampler in self.samplers]
 
     def _of_sampler(self, sampler: Sampler, logits: list[Tensor]) -> Means:
@@ -71,7 +71,7 @@ class TokenScorer:
     def _means(self, score: Callable[..., Scores], *inputs: list[Tensor]) -> Means:
         parts = list(map(score, *inputs, self.batches))
         positions = self.weights.sum(1, dtype=torch.float64)  # (N,)
-        draws = self.weights[:, 0].sum().item()
+        draws = self.weights[:, 0].sum().item() if self.batches[0].has_truth else len(self.weights)
         means: Means = {}
         for name in parts[0]:
             windows = (torch.cat([part[name] for part in parts]) * self.weights).sum(1) / positions

@@ -76,7 +76,7 @@ class TextScorer:
         self, model: Model, samplers: Sequence[Sampler], uniforms: Tensor, progress: Callable[[float], None]
     ) -> "_Path":
         S, N, V = len(samplers), uniforms.shape[1], self.vocabulary
-        path, truth = _Path(), SharedWindow(self.truth) if self.truth else None
+        path, truth = _Path(self.prompt.ends), SharedWindow(self.truth) if self.truth else None
         log_t = self.prompt.constrain(truth.start(self.prompt.ids, S * N)) if truth else torch.zeros(S * N, V)
         for step, draws in enumerate(generate(SharedWindow(model), self.prompt, samplers, uniforms), 1):
             path.look(log_t.reshape(S, N, V), torch.stack([draw.choices.whole(V) for draw in draws]))
@@ -93,11 +93,13 @@ class TextScorer:
         """The texts and the model's logits along them serve every sampler."""
         N, V, window = uniforms.shape[1], self.vocabulary, SharedWindow(model)
         choosers, size = [Chooser(sampler, self.prompt.ids) for sampler in samplers], max(1, rows // N)
-        groups = [(_Path(), choosers[start : start + size]) for start in range(0, len(choosers), size)]
+        groups = [(_Path(self.prompt.ends), choosers[start : start + size]) for start in range(0, len(choosers), size)]
         logits, entropy = self.prompt.constrain(window.start(self.prompt.ids, N)), torch.zeros(1, N)
+        going = torch.ones(N, dtype=torch.bool)
         for step, (draw,) in enumerate(self._true_draws(uniforms), 1):
             log_t = draw.choices.whole(V).log_softmax(-1)
-            entropy += _entropy(log_t) / self.length
+            entropy += _entropy(log_t) * going / self.length
+            going &= ~torch.isin(draw.tokens[:, 0], torch.tensor(self.prompt.ends, dtype=torch.long))
             for path, group in groups:
                 choices = [chooser.choices(logits) for chooser in group]
                 path.look(log_t.expand(len(group), N, V), torch.stack([each.whole(V) for each in choices]))
@@ -156,7 +158,8 @@ class TextScorer:
         """Beam search writes one text, so it stands as a sampler that allows only that."""
         if sampler.num_beams == 1:
             return sampler
-        best = beam_search(Window(model), self.prompt, sampler, at_length(self.length))
+        best = beam_search(Window(model), self.prompt, sampler, at_length(self.length, self.prompt.ends))
+        best += best[-1:] * (self.length - len(best))
 
         def follow(logits: Tensor, value: float, history: Tensor) -> Tensor:
             return logits.masked_fill(
@@ -169,7 +172,8 @@ class TextScorer:
 class _Path:
     """P and Q along texts (S, N), in logarithms, so that only a cut gives -inf."""
 
-    def __init__(self) -> None:
+    def __init__(self, ends: Sequence[int]) -> None:
+        self.ends, self.ended = torch.tensor(ends, dtype=torch.long), torch.zeros((), dtype=torch.bool)
         self.tokens: list[Tensor] = []
         self.log_p = self.log_q = self.entropy = torch.zeros((), dtype=torch.float64)
         self.most_choices = self.forbids = self.cuts = torch.zeros((), dtype=torch.bool)
@@ -180,12 +184,18 @@ class _Path:
             nan=-math.inf, neginf=-math.inf
         )  # NaN after the impossible
         self.next_q = logits.log_softmax(-1)
-        self.entropy = self.entropy + _entropy(self.next_q)
-        choices = (self.next_q > -math.inf).sum(-1)
-        self.most_choices, self.cuts = choices.maximum(self.most_choices), self.cuts | (choices < logits.shape[-1])
         self.forbids = self.forbids | (self.next_t.amin(-1) == -math.inf)
+        self.cuts = self.cuts | (self.next_q.amin(-1) == -math.inf)
+        if len(self.ends) and self.ended.any():  # a text that has ended stays so, for certain
+            certain = torch.full(logits.shape[-1:], -math.inf).index_fill_(0, self.ends[:1], 0)
+            self.next_t[self.ended] = self.next_q[self.ended] = certain
+        self.entropy = self.entropy + _entropy(self.next_q)
+        self.most_choices = (self.next_q > -math.inf).sum(-1).maximum(self.most_choices)
 
     def take(self, tokens: Tensor) -> None:
+        if len(self.ends):
+            tokens = torch.where(self.ended[..., None], self.ends[0], tokens)
+            self.ended = torch.isin(tokens[..., 0], self.ends)
         self.log_p = self.log_p + self.next_t.gather(-1, tokens)[..., 0].double()
         self.log_q = self.log_q + self.next_q.gather(-1, tokens)[..., 0].double()
 

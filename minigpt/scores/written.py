@@ -40,17 +40,17 @@ def write_samples(
     samples = [[Sample(tokenizer, prompt, length) for _ in range(count)] for _ in samplers]
     for _ in write(model, prompt, samplers, samples, seed):
         pass
-    return judge([[sample.text for sample in row] for row in samples], corpus, prompt.ids)
+    return judge([[sample.text for sample in row] for row in samples], corpus, prompt)
 
 
-def judge(rows: list[list[str]], corpus: Language | Text | None, prompt: list[int]) -> list[Written]:
+def judge(rows: list[list[str]], corpus: Language | Text | None, prompt: Prompt) -> list[Written]:
     """Judges the texts that each sampler wrote after the prompt."""
     marks, found = iter(_marks([text for texts in rows for text in texts], corpus, prompt)), []
     for texts in rows:
         own = [next(marks) for _ in texts]
         scores = {"repeated": statistics.fmean(map(_repeated, texts))}
         if isinstance(corpus, Text):
-            sizes = [sum(end - start for start, end in stretches) for stretches in own]
+            sizes = [sum(max(1, end - start) for start, end in stretches) for stretches in own]
             scores["copied"] = statistics.fmean(
                 size / max(1, len(text)) for size, text in zip(sizes, texts, strict=True)
             )
@@ -58,13 +58,13 @@ def judge(rows: list[list[str]], corpus: Language | Text | None, prompt: list[in
     return found
 
 
-def _marks(texts: list[str], corpus: Language | Text | None, prompt: list[int]) -> list[list[Stretch]]:
+def _marks(texts: list[str], corpus: Language | Text | None, prompt: Prompt) -> list[list[Stretch]]:
     if isinstance(corpus, Text):
-        return corpus.copied(texts)
+        return corpus.copied((corpus.tokenizer.decode(prompt.ids) + prompt.tail).rpartition("\n")[2], texts)
     if corpus is None:
         return [[] for _ in texts]
     ids = np.array([[corpus.tokenizer.ids[character] for character in text] for text in texts])
-    lengths = corpus.chain.possible_lengths(prompt, ids).tolist()
+    lengths = corpus.chain.possible_lengths(prompt.ids, ids).tolist()
     return [[(n, n + 1)] if n < len(text) else [] for n, text in zip(lengths, texts, strict=True)]
 
 

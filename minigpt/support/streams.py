@@ -14,6 +14,8 @@ class Purpose(IntEnum):
     SAMPLE = 6
     LEAD_IN = 7
     TEXTS = 8
+    HOLD_OUT = 9
+    SPLIT = 10
 
 
 def stream(purpose: Purpose, *keys: int) -> np.random.Generator:

@@ -36,3 +36,27 @@ def test_passes_reach_every_window_and_none_beyond(length):
 
 def test_a_pass_reads_no_piece_twice():
     assert len(set(shuffled_batch(np.arange(808), 8, 100, 0, 0)[:, 1:].flat)) == 800
+
+
+def test_splitting_tokens_keeps_the_text(text_file):
+    plain, split = (TextDataModule(text_file, 16, split=rate, vocabulary=100) for rate in (0, 0.5))
+    for a, b in zip(plain.batch(0), split.batch(0), strict=True):
+        assert plain.tokenizer.decode(a).startswith(plain.tokenizer.decode(b))
+    assert plain.tokenizer.sizes[split.batch(0)].mean() < 0.8 * plain.tokenizer.sizes[plain.batch(0)].mean()
+
+
+def test_a_lists_windows_are_whole_items(list_run):
+    data = TextDataModule(list_run.parent / "names.txt", 12)
+    items = set(data.tokenizer.decode(data.corpus.train).split())
+    for row in data.batch(0):
+        before, *whole, cut = data.tokenizer.decode(row).split("\n")
+        assert before == ""
+        assert set(whole) <= items
+        assert any(item.startswith(cut) for item in items)
+
+
+def test_an_epoch_validates_on_a_bounded_share_from_all_through(text_file, monkeypatch):
+    monkeypatch.setattr("datamodules.text.MOST_VALIDATED", 300)
+    data = TextDataModule(text_file, 16)
+    assert 200 < data.validation.inputs.numel() <= 316
+    assert data.validation.inputs[-1].tolist() in data.corpus.validation(16).inputs[-5:].tolist()

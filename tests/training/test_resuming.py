@@ -233,14 +233,17 @@ def test_a_class_in_a_stored_config_is_not_imported(abc_run, refusal, monkeypatc
     assert not Path("imported").exists()
 
 
-@pytest.mark.parametrize("name", ["language", "text"])
-def test_a_checkpoint_of_format_1_opens_and_resumes(name):
-    file, expected = DATA / f"format-1-{name}.ckpt", json.loads((DATA / "format-1.json").read_text())[name]
+@pytest.mark.parametrize(("format", "name"), [(1, "language"), (1, "text"), (2, "text"), (2, "list")])
+def test_a_checkpoint_of_each_format_opens_and_resumes(format, name):
+    file, expected = (
+        DATA / f"format-{format}-{name}.ckpt",
+        json.loads((DATA / f"format-{format}.json").read_text())[name],
+    )
     assert list(minigpt.load(file).next_token_probs().values()) == pytest.approx(expected["probs"], abs=1e-5)
     sampler = minigpt.Sampler(temperature=0.9, top_p=0.95)
     assert minigpt.load(file).generate(length=60, samples=3, seed=7, sampler=sampler) == expected["samples"]
     assert GPTModule.load_from_checkpoint(file).context == minigpt.load(file).model.context
-    corpus = ["--text", DATA / "format-1.txt"] if name == "text" else []
+    corpus = ["--text", DATA / "format-1.txt"] if name != "language" else []
     train("--ckpt_path", file, "--run_dir", "run", "--trainer.max_epochs", 4, *corpus)
     assert minigpt.load(LAST).step == 40
 

@@ -15,6 +15,7 @@ model:
   hold: 0.2
 data:
   batch_size: 64
-  steps_per_epoch: 120
+  steps_per_epoch: 60
+  split: 0.1
 trainer:
   max_epochs: 5

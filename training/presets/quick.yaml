@@ -6,17 +6,18 @@ model:
   layers: 2
   heads: 3
   width: 96
-  context: 64
+  context: 32
   expansion: 3
   dropout: 0
   optimizer: muon
   lr: 0.04
-  betas: [0.85, 0.95]
+  betas: [0.8, 0.95]
   weight_decay: 0
   warmup: 10
   hold: 0.4
 data:
-  batch_size: 16
-  steps_per_epoch: 150
+  batch_size: 32
+  steps_per_epoch: 65
+  split: 0
 trainer:
   max_epochs: 2

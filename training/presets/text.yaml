@@ -3,20 +3,21 @@ samples: 2
 length: 200
 model:
   block: modern
-  layers: 3
+  layers: 2
   heads: 4
   width: 128
-  context: 128
+  context: 64
   expansion: 3
   dropout: 0
   optimizer: muon
   lr: 0.03
-  betas: [0.9, 0.95]
-  weight_decay: 0.03
+  betas: [0.8, 0.95]
+  weight_decay: 0.1
   warmup: 10
   hold: 0.4
 data:
-  batch_size: 16
-  steps_per_epoch: 120
+  batch_size: 32
+  steps_per_epoch: 140
+  split: 0.03
 trainer:
-  max_epochs: 6
+  max_epochs: 4

@@ -40,3 +40,15 @@ def test_dropout_zeroes_its_share_and_keeps_the_mean(rate):
     dropped = kernels.Dropout(rate)(torch.ones(100_000, 4))
     torch.testing.assert_close((dropped == 0).float().mean(0), torch.full((4,), rate), atol=0.006, rtol=0)
     assert dropped.mean() == pytest.approx(1, abs=0.01)
+
+
+def test_the_quick_product_and_cross_entropy_match_pytorchs():
+    torch.manual_seed(0)
+    x, targets = torch.randn(4, 32, 70, requires_grad=True), torch.randint(300, (128,))
+    for scale in (1, 30):  # at 30, a target's probability underflows
+        up, down = (torch.randn(shape).mul(scale / 8).requires_grad_() for shape in ((90, 70), (300, 90)))
+        ours = kernels.cross_entropy(kernels.linear(kernels.linear(x, up), down).flatten(0, 1), targets)
+        plain = torch.nn.functional.cross_entropy((x @ up.T @ down.T).flatten(0, 1), targets)
+        torch.testing.assert_close(ours, plain)
+        gradients = [torch.autograd.grad(loss, (x, up, down)) for loss in (ours, plain)]
+        torch.testing.assert_close(*gradients, atol=1e-4 * scale**2, rtol=1e-3)

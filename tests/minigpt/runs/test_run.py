@@ -51,8 +51,9 @@ def test_the_loss_on_text_covers_every_held_out_character(text_run, text_file):
     assert run.score()["loss"] == pytest.approx(total.item() / (len(held_out) - 1), abs=1e-5)
 
 
-def test_transformers_loads_an_export_with_the_same_logits_ids_and_greedy_text(text_run):
-    run = minigpt.load(text_run)
+@pytest.mark.parametrize("kind", ["text_run", "subword_run"])
+def test_transformers_loads_an_export_with_the_same_logits_ids_and_greedy_text(request, kind):
+    run = minigpt.load(request.getfixturevalue(kind))
     export(run, Path("exported"))
     model = transformers.AutoModelForCausalLM.from_pretrained("exported")
     tokenizer = transformers.AutoTokenizer.from_pretrained("exported")
@@ -60,9 +61,18 @@ def test_transformers_loads_an_export_with_the_same_logits_ids_and_greedy_text(t
     ids = tokenizer(text, return_tensors="pt").input_ids
     assert ids[0].tolist() == run.tokenizer.encode(text)
     assert tokenizer.decode(ids[0]) == "  çiğ .\n\n바다 a"
-    torch.testing.assert_close(model(ids).logits, run.model(ids), atol=1e-4, rtol=0)
-    theirs = model.generate(**tokenizer("the", return_tensors="pt"), max_new_tokens=13, do_sample=False)
-    assert tokenizer.decode(theirs[0, 3:]) == run.generate("the", 13, sampler=minigpt.Sampler(temperature=0))[0]
+    own, added = model(ids).logits.tensor_split([len(run.tokenizer)], dim=-1)
+    torch.testing.assert_close(own, run.model(ids), atol=1e-4, rtol=0)
+    assert added.max() < -1000
+    theirs = model.generate(**tokenizer("the old", return_tensors="pt"), max_new_tokens=9, do_sample=False)
+    written = tokenizer.decode(theirs[0]).removeprefix("the old")
+    assert written == run.generate("the old", len(written), sampler=minigpt.Sampler(temperature=0))[0]
+
+    pipeline = transformers.pipeline("text-generation", "exported", max_new_tokens=5, do_sample=False)
+    assert pipeline(["the old mill", "a"], batch_size=2) == [pipeline("the old mill"), pipeline("a")]
+    stopped = model.generate(ids[:, -2:], max_new_tokens=200, stop_strings=["a"], tokenizer=tokenizer)
+    assert "a" in tokenizer.decode(stopped[0, -1])
+    assert tokenizer("Q").input_ids == [tokenizer.unk_token_id]
 
 
 def test_the_core_imports_no_lightning_and_its_help_no_torch(abc_run):
