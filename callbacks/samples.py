@@ -146,7 +146,9 @@ class Samples(Callback):
                 ]
                 text = as_markdown(prompt, written.texts[:SHOWN], wrong[:SHOWN])
                 board.add_text(f"samples/{sampler.label}", text, trainer.global_step)
-            board.add_image("next_token", pixels(report.next_token.figure()), trainer.global_step, dataformats="HWC")
+            board.add_image(
+                "next_token", pixels(report.next_token.figure(tail=False)), trainer.global_step, dataformats="HWC"
+            )
 
     def _keep(self, folder: RunFolder, report: Report, when: dict[str, int]) -> None:
         assert self.observer

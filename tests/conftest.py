@@ -108,7 +108,7 @@ def list_run(tmp_path_factory):
         *SHORT[:-2],
         *SMALL_MODEL,
         "--trainer.max_epochs",
-        8,
+        20,
     )
     return folder / "run"
 

@@ -3,7 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from minigpt.commands.flags import RUN_HELP, add_json_flag, add_sampler_flags, given_settings, print_json
+from minigpt.commands.flags import (
+    RUN_HELP,
+    add_json_flag,
+    add_model_flags,
+    add_sampler_flags,
+    given_settings,
+    print_json,
+)
 from minigpt.corpora.tokenizer import normalise
 from minigpt.decoding.explanation import Explanation, explain
 from minigpt.runs.loading import load
@@ -26,6 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="N", help="The seed of the draws. -1 is fresh. (default: %(default)s)")
     add("--rows", type=int, default=12, metavar="N", help="Show this many of the likeliest. (default: %(default)s)")
     add("--plot", type=Path, metavar="FILE", help="Draw the bars to a .png, .pdf or .svg file. (default: none)")
+    add_model_flags(parser)
     add_json_flag(parser)
     add_sampler_flags(parser, several=True)
 
@@ -51,7 +59,9 @@ def _explain(flags: Namespace) -> Explanation:
     if flags.run is not None:
         if flags.tokens or flags.history:
             raise ValueError("--tokens and --history go with --logits. A run has its own tokens, and takes a --prompt.")
-        return load(flags.run).explain(prompt, settings, flags.draws, seed, flags.rows, flags.length)
+        return load(flags.run, flags.device, flags.chat).explain(
+            prompt, settings, flags.draws, seed, flags.rows, flags.length
+        )
     if prompt is not None:
         raise ValueError("--prompt needs a run. Leave it out with --logits.")
     tokens = [normalise(token) for token in flags.tokens or map(str, range(len(flags.logits)))]

@@ -7,7 +7,13 @@ from typing import Any
 from minigpt.decoding import settings
 from minigpt.decoding.sampler import OPTIONS, ORDERS
 
-RUN_HELP = "A run folder, which means its best.ckpt, or a checkpoint file."
+RUN_HELP = "A run folder, which means its best.ckpt, a checkpoint file, hf:OWNER/MODEL, or a transformers folder."
+
+
+def add_model_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--chat", action="store_true", help="Put the prompt in a pretrained model's chat template. (default: off)")
+    add("--device", default="cpu", help="Where the model runs, such as cuda or mps. (default: %(default)s)")
 
 
 def add_sampler_flags(parser: ArgumentParser, several: bool) -> None:

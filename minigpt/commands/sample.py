@@ -3,7 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 
-from minigpt.commands.flags import RUN_HELP, add_json_flag, add_sampler_flags, given_settings, print_json
+from minigpt.commands.flags import (
+    RUN_HELP,
+    add_json_flag,
+    add_model_flags,
+    add_sampler_flags,
+    given_settings,
+    print_json,
+)
 from minigpt.decoding.settings import samplers_from
 from minigpt.runs.loading import load
 from minigpt.support.arguments import add_prompt_flags, chosen_seed, given_prompt
@@ -25,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="End a sample just before this text. Repeat the flag for several. (default: none)",
     )
     add("--stride", type=int, metavar="N", help="Tokens dropped when the context is full. (default: context / 8)")
-    add("--device", default="cpu", help="Where the model runs, such as cuda or mps. (default: %(default)s)")
+    add_model_flags(parser)
     add_json_flag(parser)
     add_sampler_flags(parser, several=False)
 
@@ -34,7 +41,7 @@ def run(flags: Namespace) -> None:
     sampler, *others = samplers_from(given_settings(flags) or [{}])
     if others:
         raise ValueError("minigpt sample writes with one setting. Give either sampler flags or one in --samplers.")
-    trained = load(flags.run, flags.device)
+    trained = load(flags.run, flags.device, flags.chat)
     prompt, seed = given_prompt(flags), chosen_seed(flags.seed)
     prompt = trained.prompt if prompt is None else prompt
     request = (prompt, flags.length, flags.samples, sampler, seed, flags.stop, flags.stride)
@@ -43,6 +50,7 @@ def run(flags: Namespace) -> None:
         return
 
     # The first sample appears as it is written. The others are written alongside it, and follow.
+    prompt = f"{prompt}\n\n" if trained.chat else prompt
     opening, later = prompt, defaultdict(list)
     for sample, piece in trained.stream(*request):
         if sample == 0:
@@ -51,6 +59,7 @@ def run(flags: Namespace) -> None:
         else:
             later[sample].append(piece)
     print(show_text(opening))
-    divider = "─" * 40 + "\n" if "\n" in trained.tokenizer.tokens and not trained.is_list else ""
+    on_one_line = trained.is_list or (trained.language and "\n" not in trained.tokenizer.tokens)
+    divider = "" if on_one_line else "─" * 40 + "\n"
     for sample in range(1, flags.samples):
         print(divider + show_text(prompt + "".join(later[sample])))

@@ -10,11 +10,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from minigpt.commands.flags import RUN_HELP, add_json_flag, add_sampler_flags, given_settings, print_json
+from minigpt.commands.flags import (
+    RUN_HELP,
+    add_json_flag,
+    add_model_flags,
+    add_sampler_flags,
+    given_settings,
+    print_json,
+)
 from minigpt.corpora.reading import read_files
 from minigpt.corpora.splitting import joined
 from minigpt.decoding.settings import samplers_from, sweep
 from minigpt.runs.loading import load
+from minigpt.runs.run import Run
 from minigpt.runs.trained import TrainedRun
 from minigpt.scores.meanings import MEANINGS, OF_SAMPLES, OF_TEXTS, PER_TOKEN, as_text
 from minigpt.support.arguments import add_prompt_flags, chosen_seed, given_prompt
@@ -29,10 +37,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("runs", nargs="+", metavar="RUN", help=f"{RUN_HELP} Several, such as seeds, are averaged.")
     add_prompt_flags(parser, "Score the texts that follow this one.")
+    add("--truth", metavar="RUN", help="A model with the same tokens to stand as the truth. (default: the language)")
     add("--text", type=Path, metavar="FILE", help="Give the loss of this file or folder, and no more. (default: none)")
     add("--encoding", default="utf-8", metavar="NAME", help="The encoding of --text. (default: %(default)s)")
     add("--field", default="text", metavar="NAME", help="The text's key in a .jsonl --text. (default: %(default)s)")
-    add("--length", type=int, metavar="N", help="Tokens in each text. (default: 32)")
+    add("--length", type=int, metavar="N", help="Tokens in each text. (default: 32, or 24 for a pretrained model)")
     add("--texts", type=int, metavar="N", help="Texts drawn for each setting. (default: what a few seconds allow)")
     add("--seed", type=int, default=0, metavar="N", help="The seed of the texts. -1 is fresh. (default: %(default)s)")
     add("--windows", type=int, metavar="N", help="Windows for the per-token scores. (default: as in training)")
@@ -46,15 +55,17 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="The two scores to draw. (default: diversity and valid, or surprise where all is valid)",
     )
     add("--csv", type=Path, metavar="FILE", help="Write the table of samplers to a file. (default: none)")
+    add_model_flags(parser)
     add_json_flag(parser)
     add_sampler_flags(parser, several=True)
 
 
 def run(flags: Namespace) -> None:
-    runs = [load(path) for path in flags.runs]
-    _check(flags, runs)
+    runs = [load(path, flags.device, flags.chat) for path in flags.runs]
+    truth = load(flags.truth, flags.device) if flags.truth else None
+    _check(flags, runs, truth)
     first, prompt, seed = runs[0], given_prompt(flags), chosen_seed(flags.seed)
-    settings = (sweep(len(first.tokenizer.tokens)) if flags.sweep else []) + given_settings(flags)
+    settings = (sweep(len(first.tokenizer)) if flags.sweep else []) + given_settings(flags)
     samplers = samplers_from(settings) if settings else first.samplers
     prompt = first.prompt if prompt is None else prompt
     text = flags.text and joined(
@@ -62,7 +73,7 @@ def run(flags: Namespace) -> None:
     )
     with progress_bar("Scoring", len(runs)) as advance:
         results = [
-            run.score(samplers, flags.windows, prompt, flags.length, flags.texts, seed + i, advance)
+            run.score(samplers, flags.windows, prompt, flags.length, flags.texts, seed + i, truth, advance)
             if text is None
             else {"text": str(flags.text), "floor": None, "kl": None, **run.loss(text), "samplers": []}
             for i, run in enumerate(runs)
@@ -89,20 +100,26 @@ def run(flags: Namespace) -> None:
         _page(title, result).show(Terminal())
 
 
-def _check(flags: Namespace, runs: Sequence[TrainedRun]) -> None:
+def _check(flags: Namespace, runs: Sequence[Run], truth: Run | None) -> None:
     for a, b in itertools.combinations(runs, 2):
+        if not (isinstance(a, TrainedRun) and isinstance(b, TrainedRun)):
+            raise ValueError(
+                "Only runs that trained on one corpus are averaged. Score pretrained models one at a time."
+            )
         if not a.same_corpus(b):
             raise ValueError(f"{a.path} and {b.path} trained on different corpora. Score them one at a time.")
         if a.same_run(b):
             raise ValueError(f"{a.path} and {b.path} are of one run, so they are not two seeds. Give each run once.")
     for output in filter(None, (flags.plot, flags.csv)):
-        refuse_overwriting(output, [*(file for run in runs for file in run.files()), Path(flags.prompt_file or "")])
-    if flags.text and (flags.sweep or flags.plot or flags.csv or given_settings(flags)):
+        refuse_overwriting(
+            output, [*(file for run in (*runs, truth) if run for file in run.files()), Path(flags.prompt_file or "")]
+        )
+    if flags.text and (truth or flags.sweep or flags.plot or flags.csv or given_settings(flags)):
         raise ValueError("--text gives the model's loss, which no sampler changes. Leave out the flags for samplers.")
     if flags.plot:
         require_picture(flags.plot)
-        if not runs[0].language:
-            raise ValueError("--plot needs the truth, and a text has none. Leave it out, or score a run on a language.")
+        if not runs[0].language and not truth:
+            raise ValueError("--plot needs the truth, and a text has none. Name a better model with --truth.")
 
 
 def _across(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -129,6 +146,8 @@ def _page(title: str, result: Mapping[str, Any]) -> Page:
     if figures := [f"{name} {as_text(result, name)}" for name in ("loss", "floor", "kl") if result[name] is not None]:
         bits = f" a character ({result['loss'] / math.log(2):.3f} bits)" if result["kl"] is None else ""
         page.say(f"{', '.join(figures)} nats{bits}. ± is one standard error.")
+    if result.get("truth"):
+        page.say(show_line(f"The truth here is {result['truth']}: a stand-in, and not the truth of any real language."))
     if not rows:
         return page
     entropy = "" if result["entropy"] is None else f" The truth's entropy is {as_text(result, 'entropy')}."

@@ -137,7 +137,7 @@ def windows_of(ids: Any, tokenizer: Vocabulary, context: int, is_list: bool) -> 
     return (
         by_items(ids, tokenizer.sizes, context, tokenizer.ids["\n"])
         if is_list
-        else consecutive(ids, tokenizer.sizes, context)
+        else consecutive(ids, tokenizer.sizes[ids[1:]], context)
     )
 
 

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
+PART_OF_A_CHARACTER = 1e-6  # the weight of a token that ends none. Its loss counts, and its size does not
 BATCH_TOKENS = 4096  # so that a batch's activations stay in the CPU's cache
 
 
@@ -43,9 +44,9 @@ class Validation:
             batches = int(len(self.batches(0, ranks)) * (batches or 1))
         return self[: batches * self._batch_size * ranks]
 
-    def batches(self, rank: int = 0, ranks: int = 1) -> list["Validation"]:
+    def batches(self, rank: int = 0, ranks: int = 1, vocabulary: int = 1) -> list["Validation"]:
         """One rank's share, as views. Every rank gets as many batches, of which the last may be empty."""
-        size = self._batch_size * ranks
+        size = max(1, min(self._batch_size, 2**25 // (vocabulary * self.inputs.shape[1]))) * ranks
         return [self[start + rank : start + size : ranks] for start in range(0, len(self.inputs), size)]
 
     @property
@@ -53,11 +54,11 @@ class Validation:
         return max(1, BATCH_TOKENS // self.inputs.shape[1])
 
 
-def consecutive(ids: NDArray[Any], sizes: NDArray[np.int32], context: int) -> Validation:
-    """A text cut every `context` tokens. The last window is padded."""
+def consecutive(ids: NDArray[Any], sizes: NDArray[Any], context: int) -> Validation:
+    """A text cut every `context` tokens, given the characters of each token but the first. Its end is padded."""
     tokens = torch.from_numpy(ids.astype(np.int32))
-    parts = tokens[:-1], tokens[1:], torch.from_numpy(sizes.astype(np.int16)[ids[1:]])
-    return Validation(*(F.pad(part, (0, -len(part) % context)).view(-1, context) for part in parts))
+    parts = tokens[:-1], tokens[1:], torch.from_numpy(sizes).float().clamp_(min=PART_OF_A_CHARACTER)
+    return Validation(*(F.pad(part, (0, -len(part) % context)).view(len(part) and -1, context) for part in parts))
 
 
 def by_items(ids: NDArray[Any], sizes: NDArray[np.int32], context: int, line_end: int) -> Validation:

@@ -25,12 +25,17 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+MANY_TOKENS = 100
+
+
 @dataclass(frozen=True)
 class Effect:
     """One stage's work."""
 
     label: str
     probs: Tensor
+    cut: Tensor
+    """Marks the tokens that are cut by now, and not only too unlikely for a float."""
     why: str
 
 
@@ -44,6 +49,10 @@ class Outcome:
     effects: list[Effect]
     beams: list[list[tuple[str, float]]]
     """For beam search: after each step, every beam's text and probability."""
+
+    @property
+    def cut(self) -> Tensor:
+        return self.effects[-1].cut if self.effects else torch.zeros_like(self.probs, dtype=torch.bool)
 
 
 @dataclass(repr=False)
@@ -63,11 +72,14 @@ class Explanation:
     def truth(self) -> Tensor | None:
         return next(iter(self.truths.values()), None)
 
-    def figure(self) -> "Figure":
-        """Each setting's probabilities as bars, with the truth marked."""
+    def figure(self, tail: bool = True) -> "Figure":
+        """Each setting's probabilities as bars, with the truth marked. A large vocabulary gets its tail drawn too."""
         from minigpt.plots.bars import draw_bars
 
-        return draw_bars(self.title, self.tokens, {each.label: each.probs for each in self.outcomes}, self.truth)
+        before = self.logits.softmax(-1) if tail and len(self.tokens) > MANY_TOKENS else None
+        return draw_bars(
+            self.title, self.tokens, {each.label: each.probs for each in self.outcomes}, self.truth, before
+        )
 
     def page(self) -> Page:
         return tables.lay_out(self)
@@ -136,7 +148,7 @@ def explain(
                 raise ValueError("Beam search looks ahead, so it needs a run and not only logits.")
             first, beams = search(sampler)
             probs = F.one_hot(torch.tensor(first), len(logits)).to(logits.dtype)
-            effects[-1] = replace(effects[-1], probs=probs)
+            effects[-1] = replace(effects[-1], probs=probs, cut=probs == 0)
         counts = pick(probs[None], uniforms)[0].bincount(minlength=len(probs))
         outcomes.append(Outcome(sampler.label, probs, counts, effects, beams))
     return Explanation(names, logits, outcomes, rows)
@@ -164,7 +176,7 @@ def _effects(sampler: Sampler, logits: Tensor, history: Tensor | None, names: Se
             step.given(history, listed),
             lambda i: show_token(names[i]),
         )
-        effects.append(Effect(step.label, mixed.softmax(-1), _why(step, seen)))
+        effects.append(Effect(step.label, mixed.softmax(-1), mixed == -math.inf, _why(step, seen)))
         before, listed = after, step.relist(listed, before, after)
     return effects
 

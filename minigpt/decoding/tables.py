@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 MOST_BEAMS = 8
+NO_WEIGHT = 5e-5  # it would show as 0.0000
 
 
 def lay_out(explanation: "Explanation") -> Page:
@@ -36,6 +37,8 @@ def lay_out(explanation: "Explanation") -> Page:
     for note in explanation.notes:
         page.say(show_line(note))
     columns = [("token", [*names, "entropy"]), ("logit", [f"{x:.2f}" for x in logits[shown].tolist()])]
+    if len(rest):
+        columns.insert(1, ("rank", [f"{int((logits > logits[i]).sum()) + 1:,}" for i in shown.tolist()]))
     columns += [(heading, column(truth, "0")) for heading, truth in explanation.truths.items()]
     columns.append(("softmax", column(logits.softmax(-1), "0")))
     reasons = []
@@ -71,9 +74,26 @@ def lay_out(explanation: "Explanation") -> Page:
 
 
 def shown_tokens(explanation: "Explanation") -> tuple[Tensor, Tensor]:
-    """The ids that get a row each, likeliest first, and the rest."""
-    shown, rest = torch.argsort(explanation.logits, descending=True, stable=True).tensor_split([explanation.rows])
-    return shown, rest
+    """The ids that get a row each, likeliest first, and the rest.
+
+    Of more tokens than there are rows: those with most weight in any column, and those on either side of each cut.
+    """
+    ranking = torch.argsort(explanation.logits, descending=True, stable=True)
+    if len(ranking) <= explanation.rows:
+        return ranking, ranking[:0]
+    model = explanation.logits.softmax(-1)
+    columns = [model, *explanation.truths.values(), *(outcome.probs for outcome in explanation.outcomes)]
+    weight = torch.stack([column[ranking].float() for column in columns]).amax(0)
+    shown = torch.zeros(len(ranking), dtype=torch.bool)
+    shown[weight.argsort(descending=True, stable=True)[: explanation.rows]] = True
+    shown &= weight >= NO_WEIGHT
+    shown[0] = True
+    for outcome in explanation.outcomes:
+        kept, possible = ~outcome.cut[ranking], model[ranking] > 0
+        edge = int(kept.nonzero()[-1])
+        if edge + 1 < len(ranking) and possible[edge + 1] and weight[edge] >= NO_WEIGHT / len(ranking):
+            shown[edge : edge + 2] = True
+    return ranking[shown], ranking[~shown]
 
 
 def entropy(probs: Tensor) -> float:

@@ -21,12 +21,20 @@ from minigpt.plots.lettering import outline
 from minigpt.support.display import show_line, show_token
 
 INK, FAINT, TRACK, BAR, TRUTH = "#1a1a1a", "#767676", "#eeeeee", "#4c8ec9", "#d1372c"
-MOST_TOKENS, MOST_PANELS, COLUMNS = 10, 36, 3
+MOST_TOKENS, MOST_PANELS, COLUMNS, TAIL_HEIGHT = 10, 36, 3, 2.8
 ROW, TRACK_WIDTH, VALUE_WIDTH, HEADING, MARGIN, LETTER = 0.24, 1.3, 0.62, 0.42, 0.15, 0.15
 
 
-def draw_bars(title: str, tokens: Sequence[str], probs: Mapping[str, Tensor], truth: Tensor | None = None) -> Figure:
-    """`probs` maps each setting's label to its probabilities (V,)."""
+def draw_bars(
+    title: str,
+    tokens: Sequence[str],
+    probs: Mapping[str, Tensor],
+    truth: Tensor | None = None,
+    before: Tensor | None = None,
+) -> Figure:
+    """`probs` maps each setting's label to its probabilities (V,). `before` adds a panel, and the tail."""
+    if before is not None:
+        probs = {"before": before, **probs}
     labels = list(probs)[:MOST_PANELS]
     if len(probs) > MOST_PANELS:
         title += f" (first {MOST_PANELS} settings)"
@@ -55,7 +63,33 @@ def draw_bars(title: str, tokens: Sequence[str], probs: Mapping[str, Tensor], tr
             sheet.write(number, left + TRACK_WIDTH + 0.06, y, INK if p >= 0.005 else FAINT)
             if truth is not None and values[-1][row] > 0:
                 sheet.box(left + TRACK_WIDTH * values[-1][row] - 0.015, y, 0.03, 0.9 * ROW, TRUTH)
-    return sheet.figure(width, height)
+    if before is None:
+        return sheet.figure(width, height)
+    figure = sheet.figure(width, height + TAIL_HEIGHT)
+    _draw_tail(figure, before, {label: probs[label] for label in labels[1:9]})
+    return figure
+
+
+def _draw_tail(figure: Figure, before: Tensor, probs: Mapping[str, Tensor]) -> None:
+    """Every token by its rank. A dot is the last that a setting keeps."""
+    width, height = figure.get_size_inches()
+    axes = figure.add_axes((0.8 / width, 0.55 / height, 1 - 2.5 / width, (TAIL_HEIGHT - 0.7) / height))
+    ranking = before.argsort(descending=True, stable=True)
+    ranks = np.unique(np.geomspace(1, int((before > 0).sum()), 400).round().astype(int))
+    axes.loglog(ranks, before[ranking][ranks - 1], color=FAINT, linewidth=3, alpha=0.5, label="before")
+    for label, after in probs.items():
+        last = int(after[ranking].nonzero()[-1]) + 1
+        shown = np.append(ranks[ranks < last], last)
+        values = after[ranking][shown - 1].numpy()
+        name = f"{show_line(label)[:18]}: {int((after > 0).sum()):,}".replace("$", r"\$")
+        axes.loglog(
+            shown, np.where(values > 0, values, np.nan), "o-", markevery=[-1], markersize=4, linewidth=1, label=name
+        )
+    axes.set(xlabel="rank", ylabel="probability", ylim=(max(1e-10, axes.get_ylim()[0]), 1.5))
+    axes.spines[["right", "top"]].set_visible(False)
+    axes.legend(
+        loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=8, title="tokens kept", title_fontsize=8
+    )
 
 
 def pixels(figure: Figure) -> NDArray[np.uint8]:
@@ -67,12 +101,11 @@ def pixels(figure: Figure) -> NDArray[np.uint8]:
 
 def _rows(tokens: Sequence[str], probs: Tensor) -> tuple[list[str], list[list[float]]]:
     """A small vocabulary whole. Of a large one, the likeliest tokens and the sum of the rest."""
-    names = [show_token(token)[:20] for token in tokens]
     if len(tokens) <= MOST_TOKENS:
-        return names, probs.tolist()
+        return [show_token(token)[:20] for token in tokens], probs.tolist()
     shown, rest = probs.sum(0).argsort(descending=True, stable=True).tensor_split([MOST_TOKENS - 1])
     values = torch.cat((probs[:, shown], probs[:, rest].sum(1, keepdim=True)), dim=1)
-    return [names[i] for i in shown.tolist()] + ["rest"], values.tolist()
+    return [show_token(tokens[i])[:20] for i in shown.tolist()] + ["rest"], values.tolist()
 
 
 class _Sheet:

@@ -48,7 +48,7 @@ def write_checkpoint(checkpoint: dict[str, Any], path: str | os.PathLike[str]) -
 def read_checkpoint(path: str | os.PathLike[str], of_minigpt: bool = True) -> dict[str, Any]:
     if not Path(path).is_file():
         raise FileNotFoundError(
-            f"There is no checkpoint at {path}. Give a run folder, such as runs/abc, or a .ckpt file."
+            f"There is no checkpoint at {path}. Give a run folder, such as runs/abc, a .ckpt file, or hf:OWNER/MODEL."
         )
     file = io.BytesIO(Path(path).read_bytes())  # closed at once, so that training can replace it
     with warnings.catch_warnings():

@@ -5,12 +5,24 @@ from pathlib import Path
 
 from minigpt.runs.checkpoint import KEY, read_checkpoint
 from minigpt.runs.folder import RunFolder
+from minigpt.runs.run import Run
 from minigpt.runs.trained import TrainedRun
 
 
-def load(path: str | os.PathLike[str], device: str = "cpu") -> TrainedRun:
-    """Loads a checkpoint file, or a run folder's best.ckpt."""
-    run = load_trained(path)
+def load(path: str | os.PathLike[str], device: str = "cpu", chat: bool = False) -> Run:
+    """Loads a checkpoint file, a run folder's best.ckpt, `hf:NAME`, or a folder that transformers saved.
+
+    Only `hf:NAME` goes to the network. With `chat`, a prompt is a user's turn in the model's chat template.
+    """
+    run: Run
+    if is_pretrained(path):
+        from minigpt.runs.pretrained import PretrainedRun
+
+        run = PretrainedRun(os.fspath(path), chat)
+    elif chat:
+        raise ValueError(f"{path} has no chat template. Leave out --chat, which is for pretrained models.")
+    else:
+        run = load_trained(path)
     try:
         run.model.to(device)
     except (RuntimeError, AssertionError, ImportError):
@@ -18,8 +30,16 @@ def load(path: str | os.PathLike[str], device: str = "cpu") -> TrainedRun:
     return run
 
 
+def is_pretrained(path: str | os.PathLike[str]) -> bool:
+    return os.fspath(path).startswith("hf:") or (
+        Path(path, "config.json").is_file() and not RunFolder(path).holds_run()
+    )
+
+
 def load_trained(path: str | os.PathLike[str]) -> TrainedRun:
     file = Path(path)
+    if is_pretrained(path):
+        raise ValueError(f"{path} is a pretrained model, and this needs a run that minigpt-train wrote.")
     if file.is_dir():
         folder = RunFolder(file)
         if not (best := folder.best_checkpoint()):

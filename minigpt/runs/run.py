@@ -25,7 +25,7 @@ from minigpt.scores.per_token import TokenScorer
 from minigpt.scores.whole_text import TextScorer, usual_texts
 from minigpt.support.display import show_token, show_typed
 
-TOKENS_AT_ONCE = 2**15  # samples are generated in batches that see about this many tokens
+TOKENS_AT_ONCE, LOGITS_AT_ONCE = 2**15, 2**22  # the most in a batch of samples
 
 
 class Run(ABC):
@@ -38,6 +38,7 @@ class Run(ABC):
     """Where samples start unless another prompt is given."""
     language: Language | None = None
     usual_length = 32
+    is_list = chat = False
     samplers: list[Sampler]
     """The settings that it is explained and scored under unless others are given."""
 
@@ -60,7 +61,7 @@ class Run(ABC):
     def log_probs(self, text: str) -> list[tuple[str, float]]:
         """Each token from the second on, with its log-probability. A long text is read in consecutive windows."""
         model, found = self.as_model(), []
-        for batch in self.windows(text).batches():
+        for batch in self.windows(text).batches(vocabulary=len(self.tokenizer)):
             counted, targets = batch.weights > 0, batch.targets.long()
             values = model(batch.inputs).log_softmax(-1).gather(-1, targets[..., None])[..., 0]
             found += [
@@ -74,7 +75,7 @@ class Run(ABC):
         windows = self.windows(text)
         if not windows.weights.any():
             raise ValueError("The text has fewer than two tokens, so there is nothing to predict.")
-        return TokenScorer(windows)(self.as_model())[0]
+        return TokenScorer(windows, vocabulary=len(self.tokenizer))(self.as_model())[0]
 
     @torch.inference_mode()
     def logits(self, prompt: str | None = None) -> Tensor:
@@ -84,7 +85,10 @@ class Run(ABC):
     def next_token_probs(self, prompt: str | None = None, sampler: Sampler | None = None) -> dict[str, float]:
         given = self.prepare(prompt)
         probs = (sampler or Sampler()).probs(self._logits(given), given.ids)
-        return dict(zip(self.tokenizer.tokens, probs.tolist(), strict=True))
+        found = dict.fromkeys(self.tokenizer.tokens, 0.0)
+        for token, p in zip(self.tokenizer.tokens, probs.tolist(), strict=True):
+            found[token] += p  # a pretrained model can have two tokens for one text
+        return found
 
     def explain(
         self,
@@ -157,7 +161,8 @@ class Run(ABC):
         stops = [self.clean(text) for text in ([stop] if isinstance(stop, str) else stop or ())]
         if not all(stops):
             raise ValueError("The stop text is empty. Give at least one character, or leave it out.")
-        batch = max(1, TOKENS_AT_ONCE // model.context)
+        visible = min(model.context, len(given.ids) + length)
+        batch = max(1, min(TOKENS_AT_ONCE // visible, LOGITS_AT_ONCE // len(self.tokenizer)))
         for first in range(0, samples, batch):
             texts = [Sample(self.tokenizer, given, length, stops) for _ in range(min(batch, samples - first))]
             yield from write(model, given, [sampler or Sampler()], [texts], seed, first, stride)
@@ -170,25 +175,33 @@ class Run(ABC):
         length: int | None = None,
         texts: int | None = None,
         seed: int = 0,
+        truth: "Run | None" = None,
         progress: Callable[[float], None] = lambda share: None,
     ) -> dict[str, Any]:
         """What `minigpt score --json` prints.
 
         Whole texts are `length` tokens after the prompt, and `texts` are drawn for each setting and from the truth.
-        A language's per-token scores are over `windows` of its windows.
+        A language's per-token scores are over `windows` of its windows. `truth` is another model to stand as the truth.
         """
         samplers, given = self.samplers if samplers is None else samplers, self.prepare(prompt)
-        length, V = self.usual_length if length is None else length, len(self.tokenizer.tokens)
+        length, V = self.usual_length if length is None else length, len(self.tokenizer)
         limits.check("length of a scored text", length)
-        if self.language:
+        if truth and list(truth.tokenizer.tokens) != list(self.tokenizer.tokens):
+            raise ValueError(f"{self.path} and {truth.path} have different tokens, so one cannot be the other's truth.")
+        if windows is not None and (truth or not self.language):
+            raise ValueError("--windows is for a language's own truth. Here, every score is over the same texts.")
+        if self.language and not truth:
             self.language.truth_after(given.ids)  # refuses a prompt that it cannot produce
         if texts is None:
             texts = usual_texts(sum(weight.numel() for weight in self.model.parameters()), V, length, len(samplers))
-        scorer = TextScorer(self.language, given, V, length, texts, seed)
-        overall, own = self.own_scores(samplers, given, windows)
+        scorer = TextScorer(
+            truth.as_model() if truth else self.language, given, V, length, texts, seed, per_token=bool(truth)
+        )
+        overall, own = ({}, [{} for _ in samplers]) if truth else self.own_scores(samplers, given, windows)
         entropy, whole = scorer(self.as_model(), samplers, progress)
         rows = [{"label": sampler.label, **a, **b} for sampler, a, b in zip(samplers, whole, own, strict=True)]
-        asked = {"prompt": self.prompt if prompt is None else prompt, "length": length, "texts": texts}
+        asked: dict[str, Any] = {"prompt": self.prompt if prompt is None else prompt, "length": length, "texts": texts}
+        asked["truth"] = truth and str(truth.path)
         return (
             asked | {"entropy": None, "loss": None, "floor": None, "kl": None} | entropy | overall | {"samplers": rows}
         )
@@ -196,6 +209,10 @@ class Run(ABC):
     @abstractmethod
     def own_scores(self, samplers: Sequence[Sampler], prompt: Prompt, windows: int | None) -> tuple[Means, list[Means]]:
         """The model's and each sampler's scores on what it was trained on."""
+
+    @abstractmethod
+    def files(self) -> list[Path]:
+        """What it was loaded from and learned from, which no command may write over."""
 
     def _logits(self, prompt: Prompt) -> Tensor:
         with torch.inference_mode():

@@ -65,8 +65,6 @@ class TrainedRun(Run):
         model = self.as_model()
         if self.language:
             return TokenScorer(self.language.validation(model.context, windows), samplers)(model)
-        if windows is not None:
-            raise ValueError("--windows is for languages. A text is always scored on all of its held-out part.")
         text, count = self._text(), 256 if self.is_list else 8
         written = write_samples(model, self.tokenizer, text, prompt, samplers, count, length=256) if samplers else []
         return TokenScorer(text.validation(model.context))(model)[0], [dict(each.scores) for each in written]
@@ -80,7 +78,6 @@ class TrainedRun(Run):
         return bool(ours & theirs) or all(map(torch.equal, self.model.parameters(), other.model.parameters()))
 
     def files(self) -> list[Path]:
-        """The checkpoint, and the files that the run learned from."""
         text = self._about["text"] or {}
         sources = filter(None, (text.get("path"), text.get("validation"), self.config.get("language")))
         return [self.path, *(file for source in sources for file in text_files(Path(source)))]

@@ -22,7 +22,10 @@ def losses(logits: Tensor, batch: Validation) -> Scores:
     """On text, a token's loss is shared out over its characters, which are its weight."""
     log_m = logits.float().log_softmax(-1)
     if not batch.has_truth:
-        return {"loss": -log_m.gather(-1, batch.targets.long().unsqueeze(-1)).squeeze(-1) / batch.weights.clamp(min=1)}
+        return {
+            "loss": -log_m.gather(-1, batch.targets.long().unsqueeze(-1)).squeeze(-1)
+            / batch.weights.float().clamp(min=1e-9)
+        }
     t = batch.targets
     log_t = t.clamp(min=1e-37).log()
     floor, kl = -(t * log_t).sum(-1), F.relu((t * (log_t - log_m)).sum(-1))
@@ -41,8 +44,8 @@ def tv(q: Tensor, t: Tensor) -> Tensor:
 class TokenScorer:
     """Measures models on one fixed set of windows. Each mean comes with a standard error, as `<score>_se`."""
 
-    def __init__(self, windows: Validation, samplers: Sequence[Sampler] = ()) -> None:
-        self.batches, self.weights, self.samplers = windows.batches(), windows.weights, samplers
+    def __init__(self, windows: Validation, samplers: Sequence[Sampler] = (), vocabulary: int = 1) -> None:
+        self.batches, self.weights, self.samplers = windows.batches(vocabulary=vocabulary), windows.weights, samplers
         self._ideal: dict[Sampler, Means] = {}
 
     @torch.inference_mode()

@@ -16,15 +16,18 @@ from torch import Tensor
 
 from minigpt import limits
 from minigpt.decoding.beam_search import at_length, beam_search
+from minigpt.decoding.fast_sampling import shortlist
 from minigpt.decoding.generation import Chooser, Draw, generate, uniforms_of
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sampler import Sampler
 from minigpt.decoding.window import SharedWindow, Window
 from minigpt.interfaces import Model, Truth
-from minigpt.scores.meanings import OF_TEXTS
+from minigpt.scores.meanings import OF_TEXTS, PER_TOKEN
 from minigpt.scores.moments import Means, Moments
+from minigpt.scores.per_token import tv
 from minigpt.support.streams import Purpose, stream
 
+Sums = dict[str, Tensor]
 AT_ONCE = 2**23  # probabilities in a batch, and 64 times its visible tokens
 
 
@@ -38,6 +41,8 @@ class TextScorer:
     length: int
     texts: int
     seed: int = 0
+    per_token: bool = False
+    """Whether to take the per-token scores along the truth's texts too."""
     _drawn: list[list[Draw]] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
@@ -57,7 +62,7 @@ class TextScorer:
 
         Given `keep`, the texts are the seed's samples, and their ids (S, N, length) are added to it in batches.
         """
-        samplers = [self._as_drawing(model, sampler) for sampler in samplers]
+        asked, samplers = samplers, [self._as_drawing(model, sampler) for sampler in samplers]
         visible = min(model.context, len(self.prompt.ids) + self.length)
         rows = max(1, AT_ONCE // max(self.vocabulary, 64 * visible))
         written, true, overall = Moments(), Moments(), Moments()
@@ -70,7 +75,11 @@ class TextScorer:
             each, shared = self._from_truth(model, samplers, uniforms, rows)
             true.add(each)
             overall.add(shared)
-        return overall.means(0), [self._scores(written, true, s) for s in range(len(samplers))]
+        found = [self._scores(written, true, s) for s in range(len(samplers))]
+        if self.per_token:
+            none: Means = {f"{name}{error}": None for name in PER_TOKEN for error in ("", "_se")}
+            found = [row | (none if asked[s].search else true.means(s, *PER_TOKEN)) for s, row in enumerate(found)]
+        return overall.means(0), found
 
     def _from_samplers(
         self, model: Model, samplers: Sequence[Sampler], uniforms: Tensor, progress: Callable[[float], None]
@@ -94,15 +103,19 @@ class TextScorer:
         N, V, window = uniforms.shape[1], self.vocabulary, SharedWindow(model)
         choosers, size = [Chooser(sampler, self.prompt.ids) for sampler in samplers], max(1, rows // N)
         groups = [(_Path(self.prompt.ends), choosers[start : start + size]) for start in range(0, len(choosers), size)]
-        logits, entropy = self.prompt.constrain(window.start(self.prompt.ids, N)), torch.zeros(1, N)
-        going = torch.ones(N, dtype=torch.bool)
+        logits, going = self.prompt.constrain(window.start(self.prompt.ids, N)), torch.ones(N)
+        overall, along = Sums(), [Sums() for _ in groups]  # sums over the steps before each text's end
         for step, (draw,) in enumerate(self._true_draws(uniforms), 1):
             log_t = draw.choices.whole(V).log_softmax(-1)
-            entropy += _entropy(log_t) * going / self.length
-            going &= ~torch.isin(draw.tokens[:, 0], torch.tensor(self.prompt.ends, dtype=torch.long))
-            for path, group in groups:
+            _add(overall, going, steps=going, floor=_entropy(log_t))
+            if self.per_token:
+                _add(overall, going, kl=(log_t.exp() * (log_t - logits.log_softmax(-1)).nan_to_num(0, 1e30, 0)).sum(-1))
+            for (path, group), sums in zip(groups, along, strict=True):
                 choices = [chooser.choices(logits) for chooser in group]
                 path.look(log_t.expand(len(group), N, V), torch.stack([each.whole(V) for each in choices]))
+                if self.per_token:
+                    ideal = [shortlist(each.sampler.steps, log_t, each.history).whole(V) for each in group]
+                    _add(sums, going, tv_ideal=tv(torch.stack(ideal).softmax(-1), log_t.exp()), **path.distances())
                 for chooser, each in zip(group, choices, strict=True):
                     chooser.accept(each, draw.tokens)
                 if step < self.length:
@@ -111,10 +124,20 @@ class TextScorer:
                     path.finish_as_true()
             if step < self.length:
                 logits = window.feed(draw.tokens)
-        parts = [path.found for path, _ in groups]
-        return {name: torch.cat([part[name] for part in parts]) for name in (parts[0] if parts else ())}, {
-            "entropy": entropy
-        }
+                going = going * ~torch.isin(draw.tokens[:, 0], torch.tensor(self.prompt.ends, dtype=torch.long))
+        steps = overall.pop("steps")
+        parts = [
+            path.found | {name: sum / steps for name, sum in sums.items()}
+            for (path, _), sums in zip(groups, along, strict=True)
+        ]
+        shared = {"entropy": overall["floor"] / self.length}
+        if self.per_token:
+            shared |= {
+                "loss": (overall["floor"] + overall["kl"]) / steps,
+                **{name: sum / steps for name, sum in overall.items()},
+            }
+        each_sampler = {name: torch.cat([part[name] for part in parts]) for name in (parts[0] if parts else ())}
+        return each_sampler, {name: values[None] for name, values in shared.items()}
 
     def _true_draws(self, uniforms: Tensor) -> Iterable[list[Draw]]:
         """If they are few, they are kept for the next model."""
@@ -198,6 +221,12 @@ class _Path:
             self.ended = torch.isin(tokens[..., 0], self.ends)
         self.log_p = self.log_p + self.next_t.gather(-1, tokens)[..., 0].double()
         self.log_q = self.log_q + self.next_q.gather(-1, tokens)[..., 0].double()
+        del self.next_t, self.next_q  # many paths are held at once
+
+    def distances(self) -> dict[str, Tensor]:
+        t, q = self.next_t.exp(), self.next_q.exp()
+        impossible, lost = (q * (self.next_t == -math.inf)).sum(-1), (t * (self.next_q == -math.inf)).sum(-1)
+        return {"tv": tv(q, t), "impossible": impossible, "lost": lost}
 
     def as_written(self, length: int) -> dict[str, Tensor]:
         log_p = self.log_p[..., None] + self.next_t  # of each way to end
@@ -211,15 +240,20 @@ class _Path:
         }
 
     def finish_as_true(self) -> None:
-        """Lets go of the last logits, since many paths are held at once."""
         writable = (self.log_q[..., None] + self.next_q) > -math.inf
         self.found = self._from_either_side() | {"covered": (self.next_t.exp() * writable).sum(-1).clamp(max=1)}
+        del self.next_t, self.next_q
 
     def _from_either_side(self) -> dict[str, Tensor]:
         """½ Σ |Q − P| is the mean of ½ |Q − P| / (Q + P) under P, plus the same under Q. Neither can pass ½."""
         p_share = torch.sigmoid(self.log_p - self.log_q).float()[..., None]
         gap = (p_share * self.next_t.exp() - (1 - p_share) * self.next_q.exp()).abs_().sum(-1)
         return {"half_tv": gap / 2, "forbids": self.forbids, "cuts": self.cuts}
+
+
+def _add(sums: Sums, going: Tensor, **values: Tensor) -> None:
+    for name, value in values.items():
+        sums[name] = sums.get(name, 0) + value * going
 
 
 def _entropy(log_probs: Tensor) -> Tensor:
@@ -231,4 +265,4 @@ def usual_texts(parameters: int, vocabulary: int, length: int, settings: int) ->
     if length * math.log2(vocabulary) <= 22 and parameters < 10**6:
         return 2**16 if settings <= 16 else 2**13
     affordable = 2e10 / (length * max(parameters, 10**4) * max(settings, 8) ** 0.8)
-    return 2 ** min(13, max(5, int(math.log2(max(affordable, 1)))))
+    return 2 ** min(13, max(6 if settings <= 8 else 5, int(math.log2(max(affordable, 1)))))
