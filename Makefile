@@ -9,7 +9,7 @@ train: .venv/.installed  ## pass flags as ARGS="--language even"
 	$(BIN)/python train.py $(ARGS)
 
 board: .venv/.installed
-	$(BIN)/tensorboard --logdir runs --host 127.0.0.1 --samples_per_plugin text=1000,images=1000 $(ARGS)
+	$(BIN)/python -m minigpt board $(ARGS)
 
 test: .venv/.installed-dev
 	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)

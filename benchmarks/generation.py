@@ -1,9 +1,10 @@
-"""`run.generate` beside transformers' `generate`, on the same weights."""
+"""`run.generate` beside transformers' `generate`, on the same weights and for as many tokens."""
 
 import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 import transformers
@@ -11,38 +12,54 @@ import transformers
 import minigpt
 from benchmarks.corpora import write_text
 from benchmarks.measure import TRAIN, duration, heading, row, time_calls
+from minigpt.decoding.window import Window
 from minigpt.runs.export import export
 
 
-def compare(folder: Path, preset: str) -> None:
-    flags = ["--text", write_text(folder / "text.txt", 100_000), "--preset", preset, "--trainer.max_steps", "20"]
-    subprocess.run([*TRAIN, *flags, "--run_dir", folder / "run"], check=True, stdout=subprocess.DEVNULL)
+def compare(name: str, run: minigpt.Run, theirs: object, length: int, setting: dict[str, float], rounds: int) -> None:
+    """Ours writes `length` characters, which takes some number of steps. transformers then takes as many."""
+    ids, sampler, cells = torch.tensor([run.tokenizer.encode("a")]), minigpt.Sampler(**setting), []
+    for batch in (1, 16):
+        write = partial(run.generate, "a", length, batch, sampler)
+        with patch.object(Window, "feed", autospec=True, side_effect=Window.feed) as feed:
+            write()
+        steps, prompts = feed.call_count + 1, ids.expand(batch, -1)
+        options = {"do_sample": True, "top_k": 0, "max_new_tokens": steps, "eos_token_id": None, **setting}
+        ours, peer = time_calls(
+            write, partial(theirs.generate, prompts, attention_mask=torch.ones_like(prompts), **options), rounds=rounds
+        )
+        cells += [steps, duration(ours / steps), f"**{peer / ours:.1f}×**"]
+    row(name, *cells)
+
+
+def trained(folder: Path, preset: str, vocabulary: str) -> None:
+    flags = ["--text", write_text(folder / "text.txt", 1_000_000), "--preset", preset, "--data.vocabulary", vocabulary]
+    subprocess.run(
+        [*TRAIN, *flags, "--trainer.max_steps", "20", "--run_dir", folder / "run"],
+        check=True,
+        stdout=subprocess.DEVNULL,
+    )
     run = minigpt.load(folder / "run")
     export(run, folder / "export")
     theirs = transformers.AutoModelForCausalLM.from_pretrained(folder / "export")
-    ids, sampler = torch.tensor([run.tokenizer.encode("a")]), minigpt.Sampler(temperature=0.8)
     # Past the context, MiniGPT rebuilds its cache. transformers goes on to positions that were never trained.
     for length in (run.model.context - 1, 500):
-        cells = []
-        for batch in (1, 16):
-            ours, peer = time_calls(
-                partial(run.generate, "a", length, batch, sampler),
-                partial(theirs.generate, ids.expand(batch, -1), max_new_tokens=length, temperature=0.8),
-                rounds=5,
-            )
-            cells += [duration(ours / length), f"**{peer / ours:.1f}×**"]
-        row(f"`{preset}`", length, *cells)
+        compare(f"`{preset}`, {len(run.tokenizer):,} tokens", run, theirs, length, {"temperature": 0.8}, rounds=7)
 
 
 def main() -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    heading(
-        "run.generate against transformers", "Preset", "Length", "A step, batch 1", "Faster by", "Batch 16", "Faster by"
-    )
-    for preset in ("quick", "default", "long"):
+    columns = [what for size in (1, 16) for what in (f"Steps, batch {size}", "A step", "Faster by")]
+    heading("run.generate against transformers", "Model", *columns)
+    for preset, vocabulary in (("quick", "auto"), ("default", "auto"), ("default", "characters"), ("long", "auto")):
         with tempfile.TemporaryDirectory() as folder:
-            compare(Path(folder), preset)
+            trained(Path(folder), preset, vocabulary)
+    run, theirs = (
+        minigpt.load("hf:distilbert/distilgpt2"),
+        transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2"),
+    )
+    compare("distilgpt2, `top_p=0.9`", run, theirs, 60, {"top_p": 0.9}, rounds=3)
 
 
 if __name__ == "__main__":

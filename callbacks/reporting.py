@@ -1,5 +1,6 @@
 """Where a callback finds the corpus, and how it reports to loggers, monitors and TensorBoard."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import torch
 from lightning.pytorch import Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 from rich.cells import cell_len
+from torch.utils.tensorboard import summary as summaries
 
 from minigpt.corpora.language import Language
 from minigpt.corpora.text import Text
@@ -29,6 +31,14 @@ def log_scalars(trainer: Trainer, scalars: Mapping[str, float]) -> None:
 def tensorboards(trainer: Trainer) -> list[Any]:
     """The SummaryWriter of each TensorBoard logger."""
     return [logger.experiment for logger in trainer.loggers if isinstance(logger, TensorBoardLogger)]
+
+
+def add_json(board: Any, plugin: str, value: Any, step: int) -> None:
+    """For that plugin alone, and on disk at once."""
+    summary = summaries.text(plugin, json.dumps(value))
+    summary.value[0].tag = summary.value[0].metadata.plugin_data.plugin_name = plugin
+    board.file_writer.add_summary(summary, step)
+    board.flush()
 
 
 def dashboard(scores: Sequence[str], on_text: bool) -> dict[str, Any]:

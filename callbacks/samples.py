@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from callbacks.reporting import as_markdown, corpus_of, dashboard, log_scalars, tensorboards
+from callbacks.reporting import add_json, as_markdown, corpus_of, dashboard, log_scalars, tensorboards
 from minigpt import limits
 from minigpt.corpora.foreign import ForeignTokenizer
 from minigpt.corpora.language import Language
@@ -20,6 +20,7 @@ from minigpt.interfaces import Model
 from minigpt.models.adapters import AnyModule
 from minigpt.plots.bars import pixels
 from minigpt.runs.checkpoint import KEY
+from minigpt.runs.events import TAB
 from minigpt.runs.folder import RunFolder
 from minigpt.scores.observing import Observer, Report
 from minigpt.support.display import show_typed
@@ -148,6 +149,15 @@ class Samples(Callback):
                 board.add_text(f"samples/{sampler.label}", text, trainer.global_step)
             board.add_image(
                 "next_token", pixels(report.next_token.figure(tail=False)), trainer.global_step, dataformats="HWC"
+            )
+
+            about = {
+                "epoch": epoch,
+                "prompt": prompt,
+                "marks": "impossible" if isinstance(self.corpus, Language) else "copied",
+            }
+            add_json(
+                board, TAB, about | report.for_the_tab(3 * SHOWN if self.length <= 100 else SHOWN), trainer.global_step
             )
 
     def _keep(self, folder: RunFolder, report: Report, when: dict[str, int]) -> None:

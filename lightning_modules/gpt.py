@@ -23,6 +23,7 @@ from minigpt.support.streams import Purpose, stream
 
 # Beside Muon, AdamW trains the embeddings and the head at these multiples of the rate.
 EMBEDDING_RATE, HEAD_RATE = 6.0, 0.2
+RARE_TOKEN_EPS = 1e-5  # or Adam pushes a token that is seldom seen down at full speed, however unlikely it is already
 
 
 class GPTModule(LightningModule):
@@ -136,7 +137,7 @@ class GPTModule(LightningModule):
             groups.setdefault(kind, []).append(weight)
         precision = torch.bfloat16 if self.trainer.precision.startswith("bf16") else torch.float32
         settings = [{"params": weights, "rate": rate, "muon": muon} for (rate, muon), weights in groups.items()]
-        optimizer = MuonAdamW(settings, precision)
+        optimizer = MuonAdamW(settings, precision, RARE_TOKEN_EPS if self.model.shape.vocabulary > 256 else 1e-10)
         self._set_rates(optimizer, self.global_step)
         return optimizer
 

@@ -16,8 +16,8 @@ class MuonAdamW(torch.optim.AdamW):
     torch.optim.Muon takes one matrix at a time, and always in bfloat16. Both are slow on most CPUs.
     """
 
-    def __init__(self, groups: Iterable[dict[str, Any]], precision: torch.dtype) -> None:
-        super().__init__(groups, eps=1e-10, fused=True)
+    def __init__(self, groups: Iterable[dict[str, Any]], precision: torch.dtype, eps: float = 1e-10) -> None:
+        super().__init__(groups, eps=eps, fused=True)
         self.precision = precision
         self._step_supports_amp_scaling = False  # Muon needs its gradients unscaled
 

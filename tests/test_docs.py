@@ -18,9 +18,11 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def run_line(line, minigpt_command):
+def run_line(line, minigpt_command, network=False):
     program, *words = shlex.split(line, comments=True) or [None]
-    if program == "minigpt":
+    if program == "minigpt" and (words[0] == "board" or ("hf:" in line and not network)):
+        commands.parse(words)  # one serves for ever, and the other downloads
+    elif program == "minigpt":
         assert minigpt_command(*words)
     elif program == "minigpt-train":
         try:
@@ -29,8 +31,12 @@ def run_line(line, minigpt_command):
             assert (stop.code, "--print_config" in words) == (0, True)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_page_runs_and_its_links_lead_somewhere(page, minigpt_command, monkeypatch):
+@pytest.mark.parametrize(
+    ("page", "network"),
+    [*((page, False) for page in PAGES), pytest.param(ROOT / "docs/pretrained.md", True, marks=pytest.mark.network)],
+    ids=lambda value: getattr(value, "name", ""),
+)
+def test_a_page_runs_and_its_links_lead_somewhere(page, network, minigpt_command, monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     monkeypatch.delitem(sys.modules, "my_stages", raising=False)
     Path("book.txt").write_text(made_up_text(5000), encoding="utf-8")
@@ -38,11 +44,12 @@ def test_a_page_runs_and_its_links_lead_somewhere(page, minigpt_command, monkeyp
     for kind, block in re.findall(r"```(\w+)\n(.*?)```", content, re.S):
         if file := re.match(r"# (\w+\.\w+)\n", block):
             Path(file[1]).write_text(block, encoding="utf-8")
-        elif kind == "python":
+        elif kind == "python" and (network or "hf:" not in block):
             exec(block, names)
         elif kind == "sh":
             for line in block.splitlines():
-                run_line(line, minigpt_command)
+                brief = " --texts 4 --length 3" if "--truth hf:" in line else ""
+                run_line(line + brief, minigpt_command, network)
         elif kind == "bash":  # these need a cluster, so only their flags are checked
             for flags in re.findall(r"(?:minigpt-train|train\.py) (.*)", block):
                 run_line(f"minigpt-train {flags} --print_config", minigpt_command)

@@ -22,7 +22,6 @@ from training.layers import Plan
 
 SHOWN_TOKENS, SHOWN_CHARACTERS = 8, 56
 TEXTS = 320  # so that a share which every text counts towards is known to be over 0.99
-EVERY_EPOCH = show_argument("text=1000,images=1000")
 
 
 def show_start(folder: Path, plan: Plan, module: GPTModule, trainer: Trainer) -> None:
@@ -94,7 +93,7 @@ def show_results(module: GPTModule, samples: Samples, metrics: Mapping[str, Any]
 
 def show_next_steps(folder: Path, resume: str) -> None:
     terminal, run = Terminal(), show_argument(folder)
-    terminal.say(f"\nWatch:   {_program('tensorboard')} --logdir {run} --samples_per_plugin {EVERY_EPOCH}")
+    terminal.say(f"\nWatch:   {_program('minigpt')} board {run}")
     terminal.say(f"Sample:  {_program('minigpt')} sample {run} --temperature 0.8")
     terminal.say(f"Resume:  {resume}")
 

@@ -28,6 +28,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--logits", type=float, nargs="+", metavar="X", help="Explain these logits, with no run. (default: none)")
     add("--tokens", type=read_typed, nargs="+", metavar="TEXT", help="A name for each logit. (default: 0, 1, 2, ...)")
     add("--history", type=read_typed, nargs="+", metavar="TEXT", help="The --tokens written so far. (default: none)")
+    add(
+        "--written",
+        type=int,
+        nargs="+",
+        default=(),
+        metavar="ID",
+        help="Tokens after the prompt, by id. (default: none)",
+    )
     add("--length", type=int, default=8, metavar="N", help="Steps of beam search to show. (default: %(default)s)")
     add("--draws", type=int, default=0, metavar="N", help="Draw this many tokens, and count them. (default: 0)")
     add("--seed", type=int, default=0, metavar="N", help="The seed of the draws. -1 is fresh. (default: %(default)s)")
@@ -60,10 +68,10 @@ def _explain(flags: Namespace) -> Explanation:
         if flags.tokens or flags.history:
             raise ValueError("--tokens and --history go with --logits. A run has its own tokens, and takes a --prompt.")
         return load(flags.run, flags.device, flags.chat).explain(
-            prompt, settings, flags.draws, seed, flags.rows, flags.length
+            prompt, settings, flags.draws, seed, flags.rows, flags.length, flags.written
         )
-    if prompt is not None:
-        raise ValueError("--prompt needs a run. Leave it out with --logits.")
+    if prompt is not None or flags.written:
+        raise ValueError("--prompt and --written need a run. With --logits, use --history.")
     tokens = [normalise(token) for token in flags.tokens or map(str, range(len(flags.logits)))]
     written = [normalise(token) for token in flags.history or ()]
     if unknown := set(written) - set(tokens):

@@ -58,7 +58,7 @@ def still_listed(name: str, value: float, listed: Tensor, before: Tensor, after:
 @stage(
     0.0,
     Values(0, 1e6, (0, 10)),
-    lambda seen, tau: f"starts with a cut-off of {2 * tau:g} bits, which it then moves to hold the surprise at {tau:g}",
+    lambda seen, tau: f"cuts at {float(seen.given.get('cut_off', 2 * tau)):.3g} bits, and moves that to aim at {tau:g}",
     "search",
     sweep=(1, 2, 3, 5),
     also=[Option("mirostat_eta", 0.1, Values(0, 1e6, (0, 1)), "How fast Mirostat moves its cut-off.")],

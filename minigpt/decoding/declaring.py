@@ -84,6 +84,8 @@ class Stage:
     sweep: Sequence[float] = ()
     also: Sequence[Option] = ()
     """Options that do nothing unless this stage is on."""
+    common: bool = False
+    """Whether its slider is always in view."""
     by_chance: bool = False
     """Whether its value is the probability that it runs at all."""
     replaces: str | None = None

@@ -122,10 +122,12 @@ def explain(
     seed: int = 0,
     rows: int = 12,
     search: Callable[[Sampler], tuple[int, list[list[tuple[str, float]]]]] | None = None,
+    cut_off: Callable[[Sampler], Tensor] | None = None,
 ) -> Explanation:
     """Explains one row of logits (V,) under each sampler, and counts `draws` tokens drawn with each.
 
-    `history` is the ids that the penalties see. A run brings `search`, for beam search's first token and beams.
+    `history` is the ids that the penalties see. A run brings `search`, for beam search's first token and beams,
+    and `cut_off`, for where Mirostat has got to.
     """
     logits = logits.detach().cpu() if isinstance(logits, Tensor) else torch.tensor(logits, dtype=torch.float64)
     if logits.ndim != 1:
@@ -140,7 +142,10 @@ def explain(
     outcomes = []
     for sampler in samplers_from([{}] if samplers is None else samplers):
         logits, ids = sampler.checked(logits, history)
-        effects = _effects(sampler, logits, ids, names)
+        last = sampler.search
+        if last and cut_off and sampler.mirostat_tau:
+            last = replace(last, options={"cut_off": cut_off(sampler)})
+        effects = _effects(sampler, last, logits, ids, names)
         probs = effects[-1].probs if effects else logits.softmax(-1)
         beams: list[list[tuple[str, float]]] = []
         if sampler.num_beams > 1:
@@ -154,10 +159,12 @@ def explain(
     return Explanation(names, logits, outcomes, rows)
 
 
-def _effects(sampler: Sampler, logits: Tensor, history: Tensor | None, names: Sequence[str]) -> list[Effect]:
+def _effects(
+    sampler: Sampler, last: Step | None, logits: Tensor, history: Tensor | None, names: Sequence[str]
+) -> list[Effect]:
     """Each step's probabilities are those of the sampler that ends with it. Its reason is for a coin that says yes."""
     require_finite(logits.amax(-1))
-    steps, effects = [*sampler.steps, *filter(None, [sampler.search])], []
+    steps, effects = [*sampler.steps, *filter(None, [last])], []
     rows = None if history is None else history[None]
     before, listed = logits, all_listed(steps, logits)
     for done, step in enumerate(steps, 1):
@@ -167,7 +174,7 @@ def _effects(sampler: Sampler, logits: Tensor, history: Tensor | None, names: Se
             after = step(before, history, listed)
         by_chance = any(earlier.stage.by_chance for earlier in steps[:done])
         mixed = shortlist(sampler.steps[:done], logits[None], rows).whole(len(logits))[0] if by_chance else after
-        if by_chance and step is sampler.search:
+        if by_chance and step is last:
             before, after = mixed, (mixed := step(mixed))
         seen = Seen(
             before,

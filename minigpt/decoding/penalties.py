@@ -43,7 +43,9 @@ def _why_repeat(seen: Seen, value: float) -> str:
     return _hits(seen, lambda token: f"would extend a repeat of {int(lengths[history == token].max())}")
 
 
-@stage(1.0, Values(0, 1e6, (0.5, 2), above=True), _why_seen, "penalty", sweep=(1.05, 1.2, 1.5), also=[LAST_N])
+@stage(
+    1.0, Values(0, 1e6, (0.5, 2), above=True), _why_seen, "penalty", sweep=(1.05, 1.2, 1.5), also=[LAST_N], common=True
+)
 def repetition_penalty(logits: Tensor, penalty: float, history: Tensor, penalty_last_n: int | None) -> Tensor:
     """For a token in the history, divides a positive logit by this, and multiplies a negative one."""
     seen = _last(history, penalty_last_n)

@@ -24,7 +24,12 @@ def _why_temperature(seen: Seen, t: float) -> str:
 
 
 @stage(
-    1.0, Values(0, math.inf, (0, 3)), _why_temperature, "reshaping", sweep=(0, 0.25, 0.5, 0.75, 0.9, 1, 1.25, 1.5, 2)
+    1.0,
+    Values(0, math.inf, (0, 3)),
+    _why_temperature,
+    "reshaping",
+    sweep=(0, 0.25, 0.5, 0.75, 0.9, 1, 1.25, 1.5, 2),
+    common=True,
 )
 def temperature(logits: Tensor, t: float) -> Tensor:
     """Divides the logits. 0 is greedy."""
@@ -39,6 +44,7 @@ def temperature(logits: Tensor, t: float) -> Tensor:
     Values(1, math.inf, (0, 100), whole=True, off=(0, -1)),
     lambda seen, k: f"keeps the {k} likeliest",
     sweep=(1, 2, 3, 5, 10, 20, 50, 200, 1000),
+    common=True,
 )
 def top_k(logits: Tensor, k: int) -> Tensor:
     """Keeps exactly the k likeliest tokens. 0 and -1 keep all."""
@@ -46,13 +52,19 @@ def top_k(logits: Tensor, k: int) -> Tensor:
     return logits.scatter(-1, ranking[..., k:], -math.inf)
 
 
-@stage(1.0, SHARE, lambda seen, p: f"keeps the likeliest until their mass reaches {p:g}", sweep=MASSES)
+@stage(1.0, SHARE, lambda seen, p: f"keeps the likeliest until their mass reaches {p:g}", sweep=MASSES, common=True)
 def top_p(logits: Tensor, p: float) -> Tensor:
     """Keeps the likeliest tokens, until their mass reaches p."""
     return _keep_mass(logits, logits, p)
 
 
-@stage(0.0, SHARE, lambda seen, p: f"needs {p:g} × the leader's {seen.top:.4f} = {p * seen.top:.4f}", sweep=FLOORS)
+@stage(
+    0.0,
+    SHARE,
+    lambda seen, p: f"needs {p:g} × the leader's {seen.top:.4f} = {p * seen.top:.4f}",
+    sweep=FLOORS,
+    common=True,
+)
 def min_p(logits: Tensor, p: float) -> Tensor:
     """Keeps tokens with at least p times the leader's probability."""
     return F.threshold(logits - logits.amax(-1, keepdim=True), math.log(p) - TOLERANCE, -math.inf, inplace=True)

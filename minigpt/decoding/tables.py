@@ -38,7 +38,7 @@ def lay_out(explanation: "Explanation") -> Page:
         page.say(show_line(note))
     columns = [("token", [*names, "entropy"]), ("logit", [f"{x:.2f}" for x in logits[shown].tolist()])]
     if len(rest):
-        columns.insert(1, ("rank", [f"{int((logits > logits[i]).sum()) + 1:,}" for i in shown.tolist()]))
+        columns.insert(1, ("rank", [f"{rank(logits, i):,}" for i in shown.tolist()]))
     columns += [(heading, column(truth, "0")) for heading, truth in explanation.truths.items()]
     columns.append(("softmax", column(logits.softmax(-1), "0")))
     reasons = []
@@ -73,27 +73,31 @@ def lay_out(explanation: "Explanation") -> Page:
     return page
 
 
-def shown_tokens(explanation: "Explanation") -> tuple[Tensor, Tensor]:
+def shown_tokens(explanation: "Explanation", edges: bool = True) -> tuple[Tensor, Tensor]:
     """The ids that get a row each, likeliest first, and the rest.
 
     Of more tokens than there are rows: those with most weight in any column, and those on either side of each cut.
     """
-    ranking = torch.argsort(explanation.logits, descending=True, stable=True)
+    ranking = torch.from_numpy((-explanation.logits).numpy().argsort(kind="stable"))
     if len(ranking) <= explanation.rows:
         return ranking, ranking[:0]
     model = explanation.logits.softmax(-1)
     columns = [model, *explanation.truths.values(), *(outcome.probs for outcome in explanation.outcomes)]
     weight = torch.stack([column[ranking].float() for column in columns]).amax(0)
     shown = torch.zeros(len(ranking), dtype=torch.bool)
-    shown[weight.argsort(descending=True, stable=True)[: explanation.rows]] = True
+    shown[weight.topk(explanation.rows).indices] = True
     shown &= weight >= NO_WEIGHT
     shown[0] = True
-    for outcome in explanation.outcomes:
+    for outcome in explanation.outcomes if edges else ():
         kept, possible = ~outcome.cut[ranking], model[ranking] > 0
         edge = int(kept.nonzero()[-1])
         if edge + 1 < len(ranking) and possible[edge + 1] and weight[edge] >= NO_WEIGHT / len(ranking):
             shown[edge : edge + 2] = True
     return ranking[shown], ranking[~shown]
+
+
+def rank(logits: Tensor, token: int) -> int:
+    return int((logits > logits[token]).sum()) + 1
 
 
 def entropy(probs: Tensor) -> float:

@@ -19,7 +19,8 @@ class Sample:
     def __init__(self, tokenizer: Tokenizer, prompt: Prompt, length: int, stops: Sequence[str] = ()) -> None:
         self.spell, self.room, self.stops = tokenizer.speller(prompt.ids), length, stops
         self.tokenizer, self.ends, self.typed = tokenizer, prompt.ends, len(prompt.tail)
-        self.pieces: list[str] = []
+        self.ids: list[int] = []
+        self.pieces: list[str] = []  # the text that each of them added
         self.held = ""  # what may be the start of a stop
         self.finished = length == 0
 
@@ -34,6 +35,7 @@ class Sample:
         self.finished = self.room == 0 or token in self.ends
         if self.stops:
             new = self._before_stop(self.held + new)
+        self.ids.append(token)
         self.pieces.append(new)
         return new
 

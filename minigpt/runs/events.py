@@ -1,8 +1,10 @@
 """A run's TensorBoard event files: which are its own, and how its settings in them are superseded."""
 
 import struct
+from collections.abc import Iterator
 from pathlib import Path
 
+TAB = "decoding"  # the Decoding tab's plugin, and the tag under which each epoch leaves what it shows
 HEAD = 2**16  # bytes. Each file starts with the run's dashboard and settings
 
 
@@ -18,15 +20,21 @@ def retire_settings(file: Path) -> None:
     """
     from tensorboard.summary.writer.record_writer import RecordWriter
 
-    head, start = _head(file), 0
     with open(file, "r+b") as stream:
-        while start + 12 <= len(head):  # a record is its length, a checksum, the event, and another checksum
-            end = start + 12 + struct.unpack_from("<Q", head, start)[0]
-            if end + 4 <= len(head) and b"_hparams_/" in head[start:end]:
+        for start, event in records(_head(file)):
+            if b"_hparams_/" in event:  # that is its tag, and next comes its plugin
                 stream.seek(start)
-                event = head[start + 12 : end].replace(b"_hparams_/", b"_hparams_#")  # its tag
-                RecordWriter(stream).write(event.replace(b"\x07hparams", b"\x07retired"))  # and its plugin
-            start = end + 4
+                RecordWriter(stream).write(
+                    event.replace(b"_hparams_/", b"_hparams_#").replace(b"\x07hparams", b"\x07retired")
+                )
+
+
+def records(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """Each whole event, with its record's place. A record is a length, a checksum, the event and another checksum."""
+    start = 0
+    while start + 12 <= len(data) and (end := start + 12 + struct.unpack_from("<Q", data, start)[0]) + 4 <= len(data):
+        yield start, data[start + 12 : end]
+        start = end + 4
 
 
 def _is_ours(head: bytes) -> bool:

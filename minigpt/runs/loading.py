@@ -36,16 +36,20 @@ def is_pretrained(path: str | os.PathLike[str]) -> bool:
     )
 
 
+def checkpoint_in(path: Path) -> Path:
+    """A run's best or, where Lightning's own callback has named them, its newest."""
+    folder = RunFolder(path)
+    if found := folder.best_checkpoint() or max(folder.checkpoints.glob("*.ckpt"), key=os.path.getmtime, default=None):
+        return found
+    cure = "Let it train for an epoch first." if folder.holds_run() else "Give a run folder, such as runs/abc."
+    raise FileNotFoundError(f"{path} holds no checkpoint. {cure}")
+
+
 def load_trained(path: str | os.PathLike[str]) -> TrainedRun:
     file = Path(path)
     if is_pretrained(path):
         raise ValueError(f"{path} is a pretrained model, and this needs a run that minigpt-train wrote.")
-    if file.is_dir():
-        folder = RunFolder(file)
-        if not (best := folder.best_checkpoint()):
-            cure = "Let it train for an epoch first." if folder.holds_run() else "Give a run folder, such as runs/abc."
-            raise FileNotFoundError(f"{file} holds no checkpoint. {cure}")
-        file = best
+    file = checkpoint_in(file) if file.is_dir() else file
     checkpoint = read_checkpoint(file)
     if checkpoint[KEY]["tokens"] is None:
         raise ValueError(

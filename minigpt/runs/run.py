@@ -17,7 +17,7 @@ from minigpt.decoding.explanation import Explanation, explain
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sampler import Sampler
 from minigpt.decoding.settings import Setting
-from minigpt.decoding.window import Window
+from minigpt.decoding.trail import Trail, retrace
 from minigpt.decoding.writing import Sample, write
 from minigpt.interfaces import Model, Tokenizer
 from minigpt.scores.moments import Means
@@ -77,14 +77,13 @@ class Run(ABC):
             raise ValueError("The text has fewer than two tokens, so there is nothing to predict.")
         return TokenScorer(windows, vocabulary=len(self.tokenizer))(self.as_model())[0]
 
-    @torch.inference_mode()
     def logits(self, prompt: str | None = None) -> Tensor:
         """The next token's logits (V,), given as much of the prompt as the model can see."""
-        return self._logits(self.prepare(prompt))
+        return self.trail(prompt).logits()[0]
 
     def next_token_probs(self, prompt: str | None = None, sampler: Sampler | None = None) -> dict[str, float]:
-        given = self.prepare(prompt)
-        probs = (sampler or Sampler()).probs(self._logits(given), given.ids)
+        trail = self.trail(prompt)
+        probs = (sampler or Sampler()).probs(trail.logits()[0], trail.prompt.ids)
         found = dict.fromkeys(self.tokenizer.tokens, 0.0)
         for token, p in zip(self.tokenizer.tokens, probs.tolist(), strict=True):
             found[token] += p  # a pretrained model can have two tokens for one text
@@ -92,19 +91,40 @@ class Run(ABC):
 
     def explain(
         self,
-        prompt: str | None = None,
+        prompt: str | Trail | None = None,
         samplers: Sampler | Sequence[Sampler | Setting] | None = None,
         draws: int = 0,
         seed: int = 0,
         rows: int = 12,
         length: int = 8,
+        written: Sequence[int] = (),
     ) -> Explanation:
-        """What `minigpt explain` shows: each stage's work on the next token, and `length` steps of beams."""
+        """What `minigpt explain` shows: each stage's work on the next token, and `length` steps of beams.
+
+        `written` is the ids of tokens that generation has added to the prompt so far.
+        """
         limits.check("steps of beams shown", length)
-        given, context = self.prepare(prompt), self.as_model().context
+        limits.check("written tokens", len(written), least=0)
+        trail = prompt if isinstance(prompt, Trail) else self.trail(prompt)
+        given, context, along = trail.prompt, trail.model.context, trail.logits(written)
+        now = Prompt([*given.ids, *written], given.ends) if written else given
+
+        def cut_off(sampler: Sampler) -> Tensor:
+            mirostat = retrace(sampler, given.ids, along, written)[0].mirostat
+            assert mirostat
+            return mirostat.cut_off.squeeze()
+
         samplers = self.samplers if samplers is None else samplers
-        search = partial(beams_as_text, self.as_model(), self.tokenizer, given, length)
-        found = explain(self._logits(given), samplers, self.tokenizer.tokens, given.ids, draws, seed, rows, search)
+        search = partial(beams_as_text, trail.model, self.tokenizer, now, length)
+        found = explain(along[-1], samplers, self.tokenizer.tokens, now.ids, draws, seed, rows, search, cut_off)
+        self._annotate(found, now, context)
+        return found
+
+    def trail(self, prompt: str | None = None) -> Trail:
+        return Trail(self.as_model(), self.prepare(prompt))
+
+    def _annotate(self, found: Explanation, given: Prompt, context: int) -> None:
+        """Adds the title, how the prompt was split, and the truth."""
         visible = self.tokenizer.decode(given.ids[-context:])
         found.title = f'The next token after "{"…" if len(visible) > 40 else ""}{show_typed(visible[-40:])}"'
         if len(visible) != len(given.ids[-context:]) or given.tail:
@@ -124,7 +144,6 @@ class Run(ABC):
                 if not torch.allclose(seen, whole, atol=5e-5):
                     found.truths["whole truth"] = whole
                     found.notes.append(f"The model sees the last {context} tokens. The whole truth is given them all.")
-        return found
 
     def generate(
         self,
@@ -213,7 +232,3 @@ class Run(ABC):
     @abstractmethod
     def files(self) -> list[Path]:
         """What it was loaded from and learned from, which no command may write over."""
-
-    def _logits(self, prompt: Prompt) -> Tensor:
-        with torch.inference_mode():
-            return prompt.constrain(Window(self.as_model()).start(prompt.ids))[0]

@@ -22,7 +22,7 @@ def test_the_command_is_quiet_and_says_what_to_do_next():
     result = subprocess.run([*TRAIN, "fit", *SHORT], capture_output=True, text=True, check=True)
     assert result.stderr == ""
     assert "\x1b" not in result.stdout
-    for expected in ("3,220 parameters", "0.600", "top_p=0.9", "--logdir runs/abc", "text=1000", "--resume runs/abc"):
+    for expected in ("3,220 parameters", "0.600", "top_p=0.9", "board runs/abc", "--resume runs/abc"):
         assert expected in result.stdout
 
 

@@ -1,0 +1,45 @@
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+
+
+@contextmanager
+def serving(*arguments):
+    """Gives the tab's address."""
+    command = [sys.executable, "-m", "minigpt", "board", *map(str, arguments), "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        try:
+            yield server.stdout.readline().split()[-1]
+        finally:
+            server.terminate()
+
+
+@contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=BROWSER, args=quiet)
+
+
+def open_tab(browser, address, **options):
+    """The page, and the frame that the tab is in."""
+    page = browser.new_page(**{"viewport": {"width": 1024, "height": 768}} | options)
+    page.goto(address)
+    frame = page.wait_for_selector("iframe").content_frame()
+    frame.wait_for_selector("nav")
+    return page, frame
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not BROWSER:
+        pytest.skip("The tab's browser tests need Chromium on the PATH.")
+    with chromium() as found:
+        yield found
