@@ -3,5 +3,5 @@
 import subprocess
 import sys
 
-for name in sys.argv[1:] or ["startup", "overhead", "sampler", "generation", "features"]:
+for name in sys.argv[1:] or ["startup", "overhead", "sampler", "generation", "features", "board"]:
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -29,3 +29,8 @@ def write_phrases(path: Path, count: int) -> Path:
     lines = (f'  "{word} ": 1/{rank}\n' for rank, word in enumerate(words(count), 1))
     path.write_text("phrases:\n" + "".join(lines), encoding="utf-8")
     return path
+
+
+def write_list(path: Path, count: int) -> Path:
+    path.write_text("\n".join(sorted(words(count))), encoding="utf-8")
+    return path

@@ -7,75 +7,72 @@ from functools import partial
 from pathlib import Path
 
 import minigpt
-from benchmarks.corpora import write_phrases, write_text
-from benchmarks.measure import MINIGPT, TRAIN, duration, heading, row, time_calls, time_commands
-from minigpt.corpora.text import Text
+from benchmarks.corpora import write_list, write_phrases, write_text
+from benchmarks.measure import FLOAT32, MINIGPT, TRAIN, duration, heading, row, time_calls, time_commands
+from minigpt import Sampler
+
+
+def minigpt_(line: str) -> list[str]:
+    return [*MINIGPT, *line.split()]
+
+
+def briefly(line: str) -> list[str]:
+    return [*TRAIN, *line.split(), *FLOAT32, "--trainer.max_steps", "20"]
 
 
 def commands(folder: Path) -> None:
-    brief = ["--trainer.max_steps", 20]
-    for name, flags in (("language", ["--language", "words-1000.yaml"]), ("text", ["--text", "text-1.txt"])):
-        time_commands([*TRAIN, *flags, *brief, "--run_dir", name], folder=folder, rounds=1)
-    load_text = [sys.executable, "-c", "import sys, minigpt.text; minigpt.text.Text(sys.argv[1])"]
+    made = briefly("--language words-1.yaml --run_dir language"), briefly("--text text-1.txt --run_dir text")
+    time_commands(*made, folder=folder, rounds=1)
+    load_text = [sys.executable, "-c", "import sys; from minigpt.corpora.text import Text; Text(sys.argv[1])"]
     cases = {
-        "`sample`, 200 characters": lambda x: [*MINIGPT, "sample", "text", "--length", 200 * x],
-        "`sample`, 16 samples": lambda x: [*MINIGPT, "sample", "text", "--samples", 16 * x],
-        "`explain --plot`, 1,000 draws": lambda x: [
-            *MINIGPT,
-            "explain",
-            "language",
-            "--draws",
-            1000 * x,
-            "--plot",
-            "p.png",
-        ],
-        "`score`, 2,000 windows": lambda x: [*MINIGPT, "score", "language", "--windows", 2000 * x],
-        "`score --sweep`, 2,000 windows": lambda x: [*MINIGPT, "score", "language", "--sweep", "--windows", 2000 * x],
-        "20 steps on 1,000 phrases": lambda x: [*TRAIN, "--language", f"words-{1000 * x}.yaml", *brief],
-        "20 `quick` steps on 1 MB of text": lambda x: [*TRAIN, "--text", f"text-{x}.txt", "--preset", "quick", *brief],
-        "Loading 10 MB of text": lambda x: [*load_text, f"text-{10 * x}.txt"],
+        "`sample`, 200 characters": lambda x: minigpt_(f"sample text --length {200 * x}"),
+        "`sample`, 16 samples with DRY": lambda x: minigpt_(f"sample text --samples {16 * x} --dry_multiplier 0.8"),
+        "`explain --plot`, 1,000 draws": lambda x: minigpt_(f"explain text --draws {1000 * x} --plot p.png"),
+        "`score`, 200 texts": lambda x: minigpt_(f"score language --texts {200 * x}"),
+        "`score --sweep`, 32 texts": lambda x: minigpt_(f"score language --sweep --texts {32 * x}"),
+        "`score --text`, 1 MB": lambda x: minigpt_(f"score text --text text-{x}.txt"),
+        "20 steps on 1,000 phrases": lambda x: briefly(f"--language words-{x}.yaml"),
+        "20 `quick` steps on 10 MB of text": lambda x: briefly(f"--text text-{10 * x}.txt --preset quick"),
+        "20 steps on a list of 30,000": lambda x: briefly(f"--text list-{x}.txt"),
+        "20 steps of `--init_from`, on 1 MB": lambda x: briefly(f"--text text-{x}.txt --init_from text"),
+        "Tokenizing 10 MB": lambda x: [*load_text, f"text-{10 * x}.txt"],
     }
-    heading("Commands", "Usual size", "Time", "Of `import torch`", "Peak MB", "At 10×", "Peak MB")
-    import_torch = [sys.executable, "-c", "import torch"]
+    heading("Commands", "Usual size", "Time", "Peak MB", "At 10×", "Peak MB")
     for name, command in cases.items():
-        limit, usual, large = time_commands(import_torch, command(1), command(10), folder=folder)
-        ratio = f"{usual.seconds / limit.seconds:.1f}×"
-        row(
-            name,
-            duration(usual.seconds),
-            ratio,
-            f"{usual.megabytes:.0f}",
-            duration(large.seconds),
-            f"{large.megabytes:.0f}",
-        )
-    for name, command in {"`--help`": ["--help"], "`export`": ["export", "text", "exported"]}.items():
-        limit, usual = time_commands(import_torch, [*MINIGPT, *command], folder=folder, rounds=1)
-        row(name, duration(usual.seconds), f"{usual.seconds / limit.seconds:.2f}×", "", "", "")
+        costs = time_commands(command(1), command(10), folder=folder, rounds=1)
+        row(name, *(cell for cost in costs for cell in (duration(cost.seconds), f"{cost.megabytes:.0f}")))
+    others = {"`import torch`, for scale": [sys.executable, "-c", "import torch"], "`--help`": minigpt_("--help")}
+    for name, command in (others | {"`export`": minigpt_("export text exported")}).items():
+        row(name, duration(time_commands(command, folder=folder, rounds=1)[0].seconds), "", "", "")
 
 
 def calls() -> None:
-    on_text, on_language = minigpt.load("text"), minigpt.load("language")
+    on_text, on_language, text = minigpt.load("text"), minigpt.load("language"), Path("text-1.txt").read_text("utf-8")
     even = minigpt.Language.load("even")
     cases = {
         "`run.generate`, 200 characters": lambda x: on_text.generate(length=200 * x),
         "`run.generate`, 16 samples": lambda x: on_text.generate(samples=16 * x),
-        "`run.next_token_probs`, 12 characters": lambda x: on_text.next_token_probs("a" * 12 * x),
-        "`run.score`, 2,000 windows": lambda x: on_language.score(windows=2000 * x),
-        "`Language.load`, 1,000 phrases": lambda x: minigpt.Language.load(f"words-{1000 * x}.yaml"),
-        "`Language.next_token_probs`, 1,000 characters": lambda x: even.next_token_probs("0" * 1000 * x),
-        "`Text`, 10 MB": lambda x: Text(f"text-{10 * x}.txt"),
+        "The same with Mirostat": lambda x: on_text.generate(samples=16 * x, sampler=Sampler(mirostat_tau=5)),
+        "`run.generate`, 4 beams": lambda x: on_text.generate(sampler=Sampler(num_beams=4 * x)),
+        "4 beams, 200 characters": lambda x: on_text.generate(length=200 * x, sampler=Sampler(num_beams=4)),
+        "`run.explain`, 30 characters": lambda x: str(on_text.explain(text[: 30 * x])),
+        "`run.log_probs`, 10,000 characters": lambda x: on_text.log_probs(text[: 10_000 * x]),
+        "`run.score`, 200 texts": lambda x: on_language.score(texts=200 * x),
+        "`Language.load`, 1,000 phrases": lambda x: minigpt.Language.load(f"words-{x}.yaml"),
+        "`Language.probability`, 1,000 characters": lambda x: even.probability("0" * 1000 * x),
     }
     heading("Python", "Usual size", "Time", "At 10×")
     for name, call in cases.items():
-        row(name, *map(duration, time_calls(partial(call, 1), partial(call, 10), rounds=3)))
+        row(name, *map(duration, time_calls(partial(call, 1), partial(call, 10), rounds=1)))
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for size in (1, 10, 100):
             write_text(Path(f"text-{size}.txt"), size * 1_000_000)
-        for size in (1000, 10_000):
-            write_phrases(Path(f"words-{size}.yaml"), size)
+        for size in (1, 10):
+            write_phrases(Path(f"words-{size}.yaml"), 1000 * size)
+            write_list(Path(f"list-{size}.txt"), 30_000 * size)
         commands(Path(folder))
         calls()
 

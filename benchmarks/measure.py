@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 TRAIN = [sys.executable, str(Path(__file__).parent.parent / "train.py")]
+FLOAT32 = ["--trainer.precision", "32-true"]  # most CPUs have nothing faster
 MINIGPT = [sys.executable, "-m", "minigpt"]
 IMPORT_LIGHTNING = [sys.executable, "-c", "import lightning.pytorch.cli"]
 

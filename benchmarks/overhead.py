@@ -12,9 +12,10 @@ from unittest.mock import patch
 import torch
 
 import train
-from benchmarks.corpora import write_text
-from benchmarks.measure import duration, heading, row
+from benchmarks.corpora import write_list, write_text
+from benchmarks.measure import FLOAT32, duration, heading, row
 from callbacks import Samples
+from minigpt.models.kernels import cross_entropy
 from training import RunCLI
 
 
@@ -43,7 +44,7 @@ def measure(flags: list[str]) -> Counter[str]:
         patch.object(Samples, "_observe", timed("callback", Samples._observe)),
         contextlib.redirect_stdout(io.StringIO()),
     ):
-        train.main([*flags, "--trainer.accelerator", "cpu"])
+        train.main([*flags, *FLOAT32])
     return spent
 
 
@@ -53,10 +54,9 @@ def bare_loop(cli: RunCLI) -> None:
         group["lr"] = cli.model.lr * group["rate"] / 10
     for step in range(cli.trainer.global_step):
         batch = torch.from_numpy(cli.datamodule.batch(step))
-        with torch.autocast("cpu", enabled=cli.trainer.precision == "bf16-mixed"):
-            logits = model(batch[:, :-1])
+        logits = model(batch[:, :-1])
         optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(logits.flatten(0, 1).float(), batch[:, 1:].flatten()).backward()
+        cross_entropy(logits.flatten(0, 1).float(), batch[:, 1:].flatten()).backward()
         optimizer.step()
 
 
@@ -67,11 +67,11 @@ def main() -> None:
         text = str(write_text(Path("text.txt"), 1_000_000))
         runs = {
             "`abc`": ([], 3),
-            "`abc`, 10× the samples": (["--samples", "80"], 3),
+            "`abc`, 10× the samples": (["--samples", "80"], 1),
             "`mess3`": (["--language", "mess3"], 1),
             "`long-tail`": (["--language", "long-tail"], 1),
             "text, `quick`": (["--text", text, "--preset", "quick"], 3),
-            "text, default": (["--text", text], 1),
+            "a list, `quick`": (["--text", str(write_list(Path("list.txt"), 30_000)), "--preset", "quick"], 1),
         }
         for name, (flags, rounds) in runs.items():
             found = [measure(flags) for _ in range(rounds)]

@@ -16,7 +16,7 @@ Flat = dict[str, Any]  # a config with dotted keys, as flags spell them
 MOST_PASSES = 6  # over a text. Beyond that, a model without dropout starts to recite it
 
 
-FEW_TOKENS = 8  # in a language that has few probabilities to learn, and so needs half the steps
+FEW_TOKENS = 8
 USUAL_TOKENS_PER_CHARACTER = 0.4
 LIST_EFFORT = {"quick": 0.15, "long": 4}  # a list has one model, which these presets train for less or more time
 
@@ -39,7 +39,7 @@ def fitted_to(corpus: Language | Text, base: TrainedRun | None, preset: str, con
         if config["model.context"] > 8:
             found["model.context"] = max(config["model.context"], corpus.usual_context)
             if len(corpus.tokenizer) <= FEW_TOKENS and preset == "default":
-                found["data.steps_per_epoch"] = config["data.steps_per_epoch"] // 2
+                found |= shipped("few-tokens")
     elif corpus.is_list:
         found |= (
             shipped("list") | (shipped(preset) if preset == "gpu" else {}) | {"model.context": corpus.usual_context}

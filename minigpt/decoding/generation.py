@@ -33,11 +33,11 @@ def generate(
     draws: list[Draw] = []
     for uniform in uniforms:
         if draws:
-            logits = window.feed(torch.cat([draw.tokens for draw in draws]))
+            logits = window.feed(torch.cat([draw.tokens for draw in draws]) if len(draws) > 1 else draws[0].tokens)
         else:
             logits = prompt.constrain(window.start(prompt.ids, len(samplers) * len(uniform)))
         require_finite(logits.amax(-1))
-        parts = logits.split_with_sizes([len(uniform)] * len(samplers))
+        parts = logits.chunk(len(samplers)) if len(samplers) > 1 else [logits]
         draws = [chooser.draw(rows, uniform) for chooser, rows in zip(choosers, parts, strict=True)]
         yield draws
 

@@ -2,8 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from minigpt.interfaces import Model, Tokenizer
@@ -31,10 +35,11 @@ def healed(prompt: Prompt, lead_in: list[int], tokenizer: Tokenizer, model: Mode
     `the ki` may be the start of the token ` king`. So each of its endings that starts a longer token is a reading of
     it, and the model says which reading is likeliest.
     """
-    text, tokens = tokenizer.decode(prompt.ids), tokenizer.tokens
+    text, tokens = tokenizer.decode(prompt.ids), _as_array(tokenizer)
     readings = [(prompt.ids[:-1], torch.arange(len(tokens)) == prompt.ids[-1], "")]
-    for size in range(1, min(len(text) + 1, max(map(len, tokens)))):
-        longer = torch.tensor([len(token) > size and token.startswith(text[-size:]) for token in tokens])
+    sizes = np.strings.str_len(tokens)
+    for size in range(1, min(len(text) + 1, sizes.max())):
+        longer = torch.from_numpy(np.strings.startswith(tokens, text[-size:]) & (sizes > size))
         if longer.any():
             readings.append((tokenizer.encode(text[:-size]), longer, text[-size:]))
     if len(readings) == 1:
@@ -49,6 +54,9 @@ def healed(prompt: Prompt, lead_in: list[int], tokenizer: Tokenizer, model: Mode
     ids, _, tail = max(readings, key=lambda reading: log_prob(*reading[:2]))
     if not tail:
         return prompt
-    return replace(
-        prompt, ids=ids or lead_in, tail=tail, allowed=torch.tensor([token.startswith(tail) for token in tokens])
-    )
+    return replace(prompt, ids=ids or lead_in, tail=tail, allowed=torch.from_numpy(np.strings.startswith(tokens, tail)))
+
+
+@lru_cache(2)
+def _as_array(tokenizer: Any) -> NDArray[np.str_]:
+    return np.array(tokenizer.tokens)

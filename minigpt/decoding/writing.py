@@ -30,9 +30,10 @@ class Sample:
 
     def add(self, token: int) -> str:
         """Returns the text that is now certain."""
-        new = "" if token in self.ends else self.spell(token)[self.typed :][: self.room]
+        ended = token in self.ends
+        new = "" if ended else self.spell(token)[self.typed : self.typed + self.room]
         self.room, self.typed = self.room - len(new), 0
-        self.finished = self.room == 0 or token in self.ends
+        self.finished = ended or self.room == 0
         if self.stops:
             new = self._before_stop(self.held + new)
         self.ids.append(token)

@@ -59,7 +59,7 @@ class _KeysAndValues:
         self.fast = FastForward(gpt) if FastForward.suits(gpt) else None
 
     def feed(self, ids: Tensor) -> Tensor:
-        if not self.layers or len(self.layers[0].keys) != len(ids):
+        if not self.layers or self.layers[0].keys.shape[0] != ids.shape[0]:
             self.layers = self.gpt.new_cache(len(ids))
         if self.fast:
             return self.fast(ids, self.layers)

@@ -4,12 +4,14 @@ With one new token, the time goes into calling PyTorch and not into arithmetic. 
 `MiniGPT.forward` laid flat, in place, and with all that is constant prepared once.
 """
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from minigpt.models.gpt import Attention, ClassicBlock, LayerCache, MiniGPT, ModernBlock
-from minigpt.models.kernels import FAINT, MANY_ROWS, Dropout, Linear, linear, rms_norm
+from minigpt.models.kernels import FAINT, Dropout, Linear, linear, rms_norm
 
 MODERN = [f"{layer}.weight" for layer in ("attention.qkv", "mix", "up", "down")]
 CLASSIC = ["attention.qkv.weight"]
@@ -55,31 +57,31 @@ class FastForward:
         return self.model(ids, cache)[:, -1]
 
     def _modern(self, ids: Tensor, cache: list[LayerCache]) -> Tensor:
-        (B, T), H = ids.shape, self.heads
+        (B, T), H, times = ids.shape, self.heads, _multiplier(ids)
         turns = self.turns.narrow(0, cache[0].length, T)  # (T, 3, 1, D / 2)
         h = self.embeddings.index_select(0, ids.reshape(-1))  # (B · T, C)
         for (qkv, mix, up, down), layer in zip(self.layers, cache, strict=True):
-            x = self._linear(self._norm(h), qkv).view(B, T, 3, H, -1)
+            x = times(self._norm(h), qkv).view(B, T, 3, H, -1)
             x.view(torch.complex64).mul_(turns)
             q, k, _ = self._norm(x.view(B * T * 3 * H, -1)).view_as(x).permute(2, 0, 3, 1, 4).unbind()
             h, mixed = _attend(h, q, *layer.extend(k, x.select(2, 2).transpose(1, 2)), layer is cache[-1])
-            h = self._linear(mixed, mix).add_(h)
-            hidden = self._linear(self._norm(h), up).relu_()
-            h = self._linear(hidden.mul_(hidden), down).add_(h)
-        return self._linear(self._norm(h), *self.head)
+            h = times(mixed, mix).add_(h)
+            hidden = times(self._norm(h), up).relu_()
+            h = times(hidden.mul_(hidden), down).add_(h)
+        return (linear if B > 4 else F.linear)(self._norm(h), *self.head)
 
     def _classic(self, ids: Tensor, cache: list[LayerCache]) -> Tensor:
-        (B, T), C = ids.shape, self.embeddings.shape[1:]
+        (B, T), C, times = ids.shape, self.embeddings.shape[1:], _multiplier(ids)
         positions = self.model.positions.weight.narrow(0, cache[0].length, T)
         h = F.embedding(ids, self.embeddings).add_(positions).view(B * T, -1)
         for weights, layer in zip(self.layers, cache, strict=True):
             qkv, gain, shift, up, up_bias, down, down_bias, last_gain, last_shift = weights
-            q, k, v = self._linear(h, qkv).view(B, T, 3, self.heads, -1).permute(2, 0, 3, 1, 4).unbind()
+            q, k, v = times(h, qkv).view(B, T, 3, self.heads, -1).permute(2, 0, 3, 1, 4).unbind()
             h, mixed = _attend(h, q, *layer.extend(k, v), layer is cache[-1])
             h = torch.layer_norm(mixed.add_(h), C, gain, shift)
-            hidden = F.gelu(self._linear(h, up, up_bias))
-            h = torch.layer_norm(self._linear(hidden, down, down_bias).add_(h), C, last_gain, last_shift)
-        return self._linear(h, *self.head)
+            hidden = F.gelu(times(h, up, up_bias))
+            h = torch.layer_norm(times(hidden, down, down_bias).add_(h), C, last_gain, last_shift)
+        return (linear if B > 4 else F.linear)(h, *self.head)
 
     def _norm(self, rows: Tensor) -> Tensor:
         size = rows.shape
@@ -89,8 +91,10 @@ class FastForward:
         self.lengths.append(lengths)
         return scaled
 
-    def _linear(self, rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        return (F.linear if len(rows) < MANY_ROWS else linear)(rows, weight, bias)
+
+def _multiplier(ids: Tensor) -> Callable[..., Tensor]:
+    """For a few rows, even asking whether oneDNN suits them takes too long."""
+    return F.linear if ids.numel() < 32 else linear
 
 
 def _attend(h: Tensor, q: Tensor, k: Tensor, v: Tensor, last_layer: bool) -> tuple[Tensor, Tensor]:
@@ -98,7 +102,8 @@ def _attend(h: Tensor, q: Tensor, k: Tensor, v: Tensor, last_layer: bool) -> tup
     T = q.shape[2]
     if T > 1 and last_layer:  # earlier positions have left their keys and values, and are done
         q, h, T = q[:, :, -1:], h[T - 1 :: T], 1
-    return h, F.scaled_dot_product_attention(q, k, v, is_causal=T > 1).transpose(1, 2).reshape(h.shape)
+    mixed = F.scaled_dot_product_attention(q, k, v, is_causal=T > 1)
+    return h, (mixed.transpose(1, 2) if T > 1 else mixed).reshape(h.shape)
 
 
 def _is_plain(module: nn.Module) -> bool:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 RMS_EPSILON = 1e-12
 # On AMD processors, oneDNN multiplies matrices twice as fast as MKL, which PyTorch uses. It takes longer to start.
-ONE_DNN, MANY_ROWS = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64"), 64
+ONE_DNN = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
 FAINT = 1e-2  # in a row shorter than this, the epsilon may show
 
 
@@ -90,17 +90,22 @@ class _CrossEntropy(torch.autograd.Function):
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x · weightᵀ + bias."""
-    large = x.numel() >= MANY_ROWS * x.shape[-1] and x.shape[-1] >= MANY_ROWS
-    if not (large and ONE_DNN and x.is_cpu and x.dtype == weight.dtype == torch.float32) or torch.is_autocast_enabled(
-        "cpu"
-    ):
+    if not suits_one_dnn(x, weight):
         return F.linear(x, weight, bias)
     if torch.is_grad_enabled():
         return _OneDNNLinear.apply(x, weight) if bias is None else F.linear(x, weight, bias)
-    return _product(x, weight, bias)
+    return product(x, weight, bias)
 
 
-def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def suits_one_dnn(x: Tensor, weight: Tensor) -> bool:
+    """Whether the product is large enough to repay oneDNN's set-up: in arithmetic, or in weights to read."""
+    rows, size = x.numel() // x.shape[-1], weight.numel()
+    large = x.shape[-1] >= 64 and max(rows, 4) * size >= 2**21
+    in_float32 = x.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return large and ONE_DNN and x.is_cpu and in_float32
+
+
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
 
 
@@ -108,15 +113,15 @@ class _OneDNNLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return _product(x, weight)
+        return product(x, weight)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
         x, weight = ctx.saved_tensors
         inputs, errors = x.flatten(0, -2).T, grad.flatten(0, -2).T
         # oneDNN copies a first factor that is transposed, so that is the smaller one.
-        by_weight = _product(errors, inputs) if len(errors) <= len(inputs) else _product(inputs, errors).T
-        return _product(grad, weight.T), by_weight
+        by_weight = product(errors, inputs) if len(errors) <= len(inputs) else product(inputs, errors).T
+        return product(grad, weight.T), by_weight
 
 
 class Linear(nn.Linear):

@@ -3,10 +3,14 @@
 import inspect
 from typing import Any
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from minigpt.interfaces import Cache
 from minigpt.models.adapters import AnyModule
+from minigpt.models.kernels import product, suits_one_dnn
 
 USUAL_CONTEXT = 2048  # for a model that states none
 
@@ -18,13 +22,29 @@ class Pretrained(AnyModule):
         self.takes = inspect.signature(module.forward).parameters.keys()
 
     def __call__(self, ids: Tensor) -> Tensor:
-        return self.logits(self.module(input_ids=ids.long().to(self.device), use_cache=False))
+        return self.run(ids, use_cache=False)[0]
 
     def new_cache(self) -> Cache:
         return _Cache(self) if "cache" in self.takes else super().new_cache()
 
-    def logits(self, output: Any) -> Tensor:
-        return output.logits[..., : self.vocabulary].float().cpu()
+    def run(self, ids: Tensor, **options: Any) -> tuple[Tensor, Any]:
+        """The logits, and all that the module returned."""
+        with _QuickProducts():
+            output = self.module(input_ids=ids.long().to(self.device), **options)
+        return output.logits[..., : self.vocabulary].float().cpu(), output
+
+
+class _QuickProducts(TorchFunctionMode):
+    """Sends the module's large products to oneDNN, as MiniGPT's go. The module itself stays as it is."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is F.linear and not kwargs and not torch.is_grad_enabled() and suits_one_dnn(*args[:2]):
+            return product(*args)
+        if func is torch.addmm and not kwargs and not torch.is_grad_enabled():  # as GPT-2 spells it
+            bias, x, weight = args
+            if bias.ndim == 1 and suits_one_dnn(x, weight):
+                return product(x, weight.T, bias)
+        return func(*args, **kwargs or {})
 
 
 class _Cache:
@@ -33,11 +53,9 @@ class _Cache:
         self.cache: Any = None
 
     def feed(self, ids: Tensor) -> Tensor:
-        output = self.model.module(
-            input_ids=ids.to(self.model.device), cache=self.cache, use_cache=True, **self.only_last
-        )
+        logits, output = self.model.run(ids, cache=self.cache, use_cache=True, **self.only_last)
         self.cache = output.cache
-        return self.model.logits(output)[:, -1]
+        return logits[:, -1]
 
     def select(self, rows: Tensor) -> None:
         self.cache.reorder_cache(rows.to(self.model.device))

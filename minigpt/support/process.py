@@ -76,7 +76,7 @@ def discard_output() -> None:
 def quick_imports() -> Iterator[None]:
     """PyTorch and Lightning make a million lasting objects. Not searching them for garbage saves 40% of the import."""
     # By default, PyTorch's idle threads spin so long that one other busy program slows training a hundredfold.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     gc.disable()
     try:
         yield
