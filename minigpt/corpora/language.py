@@ -116,7 +116,8 @@ class Language:
     def hidden_from(self, context: int) -> float:
         """The nats a token that a perfect model with this context loses, for not seeing what came before it."""
         earlier = min(max(self.usual_context, *(len(rule.emit) for rule in self.rules)), 256)
-        ids = self.chain.windows(2048, earlier + context, stream(Purpose.VALIDATION))
+        count = min(max(2**22 // len(self.chain.p), 128), 2048)  # each window starts on every edge
+        ids = self.chain.windows(count, earlier + context, stream(Purpose.VALIDATION))
         whole, seen = (self._last_truth(part) for part in (ids, ids[:, earlier:]))
         return float(np.mean(np.sum(whole * np.log(np.maximum(whole, TINY) / np.maximum(seen, TINY)), axis=1)))
 

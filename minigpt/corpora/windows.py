@@ -46,7 +46,7 @@ class Validation:
 
     def batches(self, rank: int = 0, ranks: int = 1, vocabulary: int = 1) -> list["Validation"]:
         """One rank's share, as views. Every rank gets as many batches, of which the last may be empty."""
-        size = max(1, min(self._batch_size, 2**25 // (vocabulary * self.inputs.shape[1]))) * ranks
+        size = max(1, min(self._batch_size, 2**21 // (vocabulary * self.inputs.shape[1]))) * ranks
         return [self[start + rank : start + size : ranks] for start in range(0, len(self.inputs), size)]
 
     @property

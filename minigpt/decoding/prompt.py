@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import torch
@@ -35,7 +34,7 @@ def healed(prompt: Prompt, lead_in: list[int], tokenizer: Tokenizer, model: Mode
     `the ki` may be the start of the token ` king`. So each of its endings that starts a longer token is a reading of
     it, and the model says which reading is likeliest.
     """
-    text, tokens = tokenizer.decode(prompt.ids), _as_array(tokenizer)
+    text, tokens = tokenizer.decode(prompt.ids), _as_array(tuple(tokenizer.tokens))
     readings = [(prompt.ids[:-1], torch.arange(len(tokens)) == prompt.ids[-1], "")]
     sizes = np.strings.str_len(tokens)
     for size in range(1, min(len(text) + 1, sizes.max())):
@@ -58,5 +57,5 @@ def healed(prompt: Prompt, lead_in: list[int], tokenizer: Tokenizer, model: Mode
 
 
 @lru_cache(2)
-def _as_array(tokenizer: Any) -> NDArray[np.str_]:
-    return np.array(tokenizer.tokens)
+def _as_array(tokens: tuple[str, ...]) -> NDArray[np.str_]:
+    return np.array(tokens)

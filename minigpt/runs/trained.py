@@ -67,7 +67,9 @@ class TrainedRun(Run):
             return TokenScorer(self.language.validation(model.context, windows), samplers)(model)
         text, count = self._text(), 256 if self.is_list else 8
         written = write_samples(model, self.tokenizer, text, prompt, samplers, count, length=256) if samplers else []
-        return TokenScorer(text.validation(model.context))(model)[0], [dict(each.scores) for each in written]
+        return TokenScorer(text.validation(model.context), vocabulary=len(self.tokenizer))(model)[0], [
+            dict(each.scores) for each in written
+        ]
 
     def same_corpus(self, other: "TrainedRun") -> bool:
         return identity(self._about) == identity(other._about)

@@ -28,7 +28,7 @@ from minigpt.scores.per_token import tv
 from minigpt.support.streams import Purpose, stream
 
 Sums = dict[str, Tensor]
-AT_ONCE = 2**23  # probabilities in a batch, and 64 times its visible tokens
+AT_ONCE = 2**23  # probabilities in a batch, and 256 times its visible tokens
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class TextScorer:
         """
         asked, samplers = samplers, [self._as_drawing(model, sampler) for sampler in samplers]
         visible = min(model.context, len(self.prompt.ids) + self.length)
-        rows = max(1, AT_ONCE // max(self.vocabulary, 64 * visible))
+        rows = max(1, AT_ONCE // max(self.vocabulary, 256 * visible))
         written, true, overall = Moments(), Moments(), Moments()
         for uniforms in self._uniforms(rows // len(samplers), side=0, as_samples=keep is not None) if samplers else ():
             path = self._from_samplers(model, samplers, uniforms, progress)
