@@ -1,9 +1,12 @@
 """The docs' commands and code run as written, but for shorter epochs."""
 
+import json
 import os
 import re
 import shlex
+import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import nbformat
@@ -55,7 +58,7 @@ def test_a_page_runs_and_its_links_lead_somewhere(page, network, minigpt_command
                 run_line(f"minigpt-train {flags} --print_config", minigpt_command)
     for target, anchor in re.findall(r"\]\(([\w/.]+)(?:#([\w-]+))?\)", content):
         assert (page.parent / target).exists()
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in (page.parent / target).read_text("utf-8").lower()
+        assert not anchor or f"#-{anchor}\n" in (page.parent / target).read_text("utf-8").lower().replace(" ", "-")
 
 
 @pytest.mark.skipif(sys.platform == "win32" and "WINEPREFIX" in os.environ, reason="A kernel hangs under Wine.")
@@ -68,6 +71,22 @@ def test_the_lightning_page_runs_in_a_jupyter_kernel(monkeypatch):
     NotebookClient(notebook, timeout=120).execute()
     assert "<td>0.6000</td>" in notebook.cells[-2].outputs[-1].data["text/html"]
     assert "image/png" in notebook.cells[-1].outputs[-1].data
+
+
+@pytest.mark.network
+def test_the_example_notebook_runs(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("TMPDIR", os.getcwd())  # where TensorBoard lists its servers
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    notebook = nbformat.read(ROOT / "examples/decoding.ipynb", as_version=4)
+    try:
+        NotebookClient(notebook, timeout=240).execute()
+    finally:
+        for server in Path(".tensorboard-info").glob("*.info"):
+            with suppress(OSError):
+                os.kill(json.loads(server.read_text())["pid"], signal.SIGTERM)
+    shown = json.dumps(notebook.cells)
+    assert all(expected in shown for expected in ("<iframe", "<td>0.6000</td>", "image/png", "CABCABCABC"))
 
 
 def test_the_page_of_limits_is_complete():

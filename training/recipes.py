@@ -45,9 +45,7 @@ def fitted_to(corpus: Language | Text, base: TrainedRun | None, preset: str, con
             shipped("list") | (shipped(preset) if preset == "gpu" else {}) | {"model.context": corpus.usual_context}
         )
         found["data.steps_per_epoch"] = math.ceil(found["data.steps_per_epoch"] * LIST_EFFORT.get(preset, 1))
-    elif (
-        corpus.tokenizer.merges
-    ):  # in a script that merges little, such as Chinese, it takes more steps to read as much
+    else:  # with characters, or a script that merges little, it takes more steps to read as much
         stretch = max(1, corpus.tokens_per_character / USUAL_TOKENS_PER_CHARACTER)
         found["data.steps_per_epoch"] = round(config["data.steps_per_epoch"] * stretch)
     if base:

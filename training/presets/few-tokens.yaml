@@ -4,4 +4,6 @@ model:
   hold: 0.3
   decay: 1.5
 data:
-  steps_per_epoch: 100
+  steps_per_epoch: 160
+trainer:
+  max_epochs: 5
