@@ -25,7 +25,7 @@ from minigpt.scores.whole_text import TextScorer
 from minigpt.scores.written import Written, judge, write_samples
 from minigpt.support.display import show_token
 
-TEXTS, LONGEST = 48, 64  # of the whole-text scores in each epoch. The summary and `minigpt score` take more
+TEXTS, LONGEST = 40, 64  # of the whole-text scores in each epoch. The summary and `minigpt score` take more
 
 
 @dataclass(frozen=True)
