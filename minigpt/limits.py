@@ -30,6 +30,7 @@ MOST = {
     "corpus_size": 10_000_000,
     "texts": 10_000_000,
     "length of a scored text": 10_000,
+    "probabilities along a scored text": 160_000_000,
     "windows": 1_000_000,
     "true probabilities in the windows": 250_000_000,
     "bytes of text": 1_000_000_000,

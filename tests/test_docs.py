@@ -61,7 +61,6 @@ def test_a_page_runs_and_its_links_lead_somewhere(page, network, minigpt_command
         assert not anchor or f"#-{anchor}\n" in (page.parent / target).read_text("utf-8").lower().replace(" ", "-")
 
 
-@pytest.mark.skipif(sys.platform == "win32" and "WINEPREFIX" in os.environ, reason="A kernel hangs under Wine.")
 def test_the_lightning_page_runs_in_a_jupyter_kernel(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     Path("book.txt").write_text(made_up_text(5000), encoding="utf-8")

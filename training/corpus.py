@@ -49,6 +49,8 @@ def load_text(wanted: Flat, about: dict[str, Any] | None, base: TrainedRun | Non
         raise ValueError("--init_from keeps the run's tokens. Leave out --data.vocabulary.")
     if base:
         reading["vocabulary"] = base.tokenizer
+        if base.is_list and reading["lines"] == "auto":  # however few its lines
+            reading["lines"] = True
     return Text(wanted["text"], **reading)
 
 

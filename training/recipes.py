@@ -16,6 +16,7 @@ Flat = dict[str, Any]  # a config with dotted keys, as flags spell them
 MOST_PASSES = 6  # over a text. Beyond that, a model without dropout starts to recite it
 
 
+FEWEST_LIST_STEPS = 30  # in an epoch. A list of a few dozen items would otherwise end before it had learned its letters
 FEW_TOKENS = 8
 USUAL_TOKENS_PER_CHARACTER = 0.4
 LIST_EFFORT = {"quick": 0.15, "long": 4}  # a list has one model, which these presets train for less or more time
@@ -41,9 +42,8 @@ def fitted_to(corpus: Language | Text, base: TrainedRun | None, preset: str, con
             if len(corpus.tokenizer) <= FEW_TOKENS and preset == "default":
                 found |= shipped("few-tokens")
     elif corpus.is_list:
-        found |= (
-            shipped("list") | (shipped(preset) if preset == "gpu" else {}) | {"model.context": corpus.usual_context}
-        )
+        found |= shipped("list") | (shipped(preset) if preset == "gpu" else {})
+        found["model.context"] = corpus.usual_context
         found["data.steps_per_epoch"] = math.ceil(found["data.steps_per_epoch"] * LIST_EFFORT.get(preset, 1))
     else:  # with characters, or a script that merges little, it takes more steps to read as much
         stretch = max(1, corpus.tokens_per_character / USUAL_TOKENS_PER_CHARACTER)
@@ -71,7 +71,8 @@ def _fewer_batches(text: Text, config: Flat, given: Flat) -> Flat:
     passes = MOST_PASSES * (1 + 10 * min(1, max(0, wanted["model.dropout"])))
     windows = passes * len(text.train) / max(1, wanted["model.context"]) / config["trainer.max_epochs"]  # an epoch's
     batch = given.get("data.batch_size", min(batch, max(4, math.ceil(windows / steps))))
-    return {"data.batch_size": batch, "data.steps_per_epoch": min(steps, math.ceil(windows / max(1, batch)))}
+    wanted_steps = max(math.ceil(windows / max(1, batch)), FEWEST_LIST_STEPS if text.is_list else 1)
+    return {"data.batch_size": batch, "data.steps_per_epoch": min(steps, wanted_steps)}
 
 
 def flatten(config: dict[str, Any]) -> Flat:

@@ -38,7 +38,7 @@ def _corpus(corpus: Language | Corpus) -> str:
     if isinstance(corpus, Language):
         return corpus.name
     if corpus.is_list:
-        return f"{corpus.name}, a list with an item on each line (--data.lines false reads it as running text)"
+        return f"{corpus.name}, as a list of one item a line, which --data.lines false turns off"
     return (
         f"{corpus.name}, in {len(corpus.tokenizer):,} {'subword tokens' if corpus.tokenizer.merges else 'characters'}"
     )

@@ -88,7 +88,8 @@ def run(flags: Namespace) -> None:
         with quick_imports():
             from minigpt.plots import save
             from minigpt.scores.sweep import draw_sweep
-        save(draw_sweep(f"{title}: {_asked(result)}", samplers, result, flags.axes), flags.plot)
+        against = f", with {truth} standing as the truth" if truth else ""
+        save(draw_sweep(f"{title}{against}: {_asked(result)}", samplers, result, flags.axes), flags.plot)
     if flags.csv:
         writer = csv.DictWriter(table := io.StringIO(), list(result["samplers"][0]))
         writer.writeheader()

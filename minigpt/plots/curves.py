@@ -39,6 +39,7 @@ def draw_curves(
     everything = [point for points in curves.values() for point in points]
     x_limits = _fitted([truth[0], *(p.x + side * p.x_error for p in everything for side in (-1, 1))])
     y_limits = _fitted([truth[1], *(p.y + side * p.y_error for p in everything for side in (-1, 1))])
+    rising = max(everything).y > min(everything).y
     for i, (method, points) in enumerate(curves.items()):
         axes = figure.add_subplot(grid[i], xlim=x_limits, ylim=y_limits)
         axes.add_collection(
@@ -47,7 +48,7 @@ def draw_curves(
         x, y, x_error, y_error, _ = zip(*points, strict=True)
         axes.errorbar(x, y, y_error, x_error, "o-", color=BAR, markersize=3, linewidth=1.3, elinewidth=0.7)
         axes.plot(*truth, "*", color=TRUTH, markersize=10, label="the truth")
-        _label_some(axes, points)
+        _label_some(axes, points, rising)
         axes.set_title(_plain(method), loc="left", fontsize=9, pad=3, y=1)
         axes.spines[["right", "top"]].set_visible(False)
         axes.tick_params(labelsize=8, labelleft=i % columns == 0, labelbottom=i + columns >= len(curves))
@@ -66,26 +67,19 @@ def _fitted(values: Sequence[float]) -> tuple[float, float]:
     return min(values) - margin, max(values) + margin
 
 
-def _label_some(axes: Axes, points: Sequence[Point]) -> None:
-    """The ends first, and then each point that has room."""
+def _label_some(axes: Axes, points: Sequence[Point], rising: bool) -> None:
+    """The ends first, and then each point that has room. A label stands off the curve, on a side that has room."""
     taken = np.empty((0, 2))
     for point in (points[0], points[-1], *points[1:-1]):
-        place = axes.transLimits.transform(point[:2])
-        if not (abs(taken - place) < (0.15, 0.09)).all(1).any():
-            taken = np.vstack((taken, place))
-            below = place[1] > 0.12
-            offset = (-1, -4) if below else (1, 4)
-            align = "right" if (below and place[0] > 0.15) or place[0] > 0.9 else "left"
-            axes.annotate(
-                point.label,
-                point[:2],
-                offset,
-                textcoords="offset points",
-                fontsize=7,
-                color=INK,
-                ha=align,
-                va="top" if below else "bottom",
-            )
+        x, y = place = axes.transLimits.transform(point[:2])
+        if (abs(taken - place) < (0.26, 0.09)).all(1).any():
+            continue
+        taken = np.vstack((taken, place))
+        below = y > 0.12
+        right = x < 0.12 or (below == rising and x < 0.9)
+        side = {"ha": "left" if right else "right", "va": "top" if below else "bottom"}
+        offset = (3 if right else -3, -4 if below else 4)
+        axes.annotate(point.label, point[:2], offset, textcoords="offset points", fontsize=7, color=INK, **side)  # type: ignore[arg-type]
 
 
 def _plain(text: str) -> str:

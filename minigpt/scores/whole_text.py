@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -27,7 +28,6 @@ from minigpt.scores.moments import Means, Moments
 from minigpt.scores.per_token import tv
 from minigpt.support.streams import Purpose, stream
 
-Sums = dict[str, Tensor]
 AT_ONCE = 2**23  # probabilities in a batch, and 256 times its visible tokens
 
 
@@ -47,6 +47,7 @@ class TextScorer:
 
     def __post_init__(self) -> None:
         limits.check("length of a scored text", self.length)
+        limits.check("probabilities along a scored text", self.length * self.vocabulary)
         limits.check("texts", self.texts, least=2)
         limits.check_whole("seed", self.seed, least=0)
 
@@ -71,10 +72,14 @@ class TextScorer:
             written.add(path.as_written(self.length))
             if keep is not None:
                 keep.append(torch.cat(path.tokens, dim=-1))
-        for uniforms in self._uniforms(rows, side=1) if self.truth else ():
-            each, shared = self._from_truth(model, samplers, uniforms, rows)
-            true.add(each)
-            overall.add(shared)
+        kept = min(rows, 4 * AT_ONCE // (self.vocabulary * self.length))  # texts whose every step is held at once
+        for uniforms in self._uniforms(kept, side=1) if self.truth else ():
+            steps = self._true_steps(model, uniforms)  # they serve every sampler
+            overall.add(self._of_the_model(steps))
+            size = max(1, AT_ONCE // 8 // steps[0].logits.numel())
+            parts = [self._from_truth(steps, samplers[start : start + size]) for start in range(0, len(samplers), size)]
+            if parts:
+                true.add({name: torch.cat([part[name] for part in parts]) for name in parts[0]})
         found = [self._scores(written, true, s) for s in range(len(samplers))]
         if self.per_token:
             none: Means = {f"{name}{error}": None for name in PER_TOKEN for error in ("", "_se")}
@@ -96,48 +101,53 @@ class TextScorer:
             progress(N / self.texts / self.length)
         return path
 
-    def _from_truth(
-        self, model: Model, samplers: Sequence[Sampler], uniforms: Tensor, rows: int
-    ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        """The texts and the model's logits along them serve every sampler."""
-        N, V, window = uniforms.shape[1], self.vocabulary, SharedWindow(model)
-        choosers, size = [Chooser(sampler, self.prompt.ids) for sampler in samplers], max(1, rows // N)
-        groups = [(_Path(self.prompt.ends), choosers[start : start + size]) for start in range(0, len(choosers), size)]
-        logits, going = self.prompt.constrain(window.start(self.prompt.ids, N)), torch.ones(N)
-        overall, along = Sums(), [Sums() for _ in groups]  # sums over the steps before each text's end
-        for step, (draw,) in enumerate(self._true_draws(uniforms), 1):
-            log_t = draw.choices.whole(V).log_softmax(-1)
-            _add(overall, going, steps=going, floor=_entropy(log_t))
+    def _true_steps(self, model: Model, uniforms: Tensor) -> list["_Step"]:
+        N, window, ends = uniforms.shape[1], SharedWindow(model), torch.tensor(self.prompt.ends, dtype=torch.long)
+        steps: list[_Step] = []
+        for (draw,) in self._true_draws(uniforms):
+            if steps:
+                logits, going = (
+                    window.feed(steps[-1].tokens),
+                    steps[-1].going * ~torch.isin(steps[-1].tokens[:, 0], ends),
+                )
+            else:
+                logits, going = self.prompt.constrain(window.start(self.prompt.ids, N)), torch.ones(N)
+            steps.append(_Step(draw.choices.whole(self.vocabulary).log_softmax(-1), logits, draw.tokens, going))
+        return steps
+
+    def _of_the_model(self, steps: list["_Step"]) -> dict[str, Tensor]:
+        going = torch.stack([step.going for step in steps])  # (length, N)
+        floor = (torch.stack([_entropy(step.log_t) for step in steps]) * going).sum(0, keepdim=True)
+        if not self.per_token:
+            return {"entropy": floor / self.length}
+        gaps = (step.log_t.exp() * (step.log_t - step.logits.log_softmax(-1)).nan_to_num(0, 1e30, 0) for step in steps)
+        kl, tokens = (torch.stack([gap.sum(-1) for gap in gaps]) * going).sum(0, keepdim=True), going.sum(0)
+        return {
+            "entropy": floor / self.length,
+            "loss": (floor + kl) / tokens,
+            "floor": floor / tokens,
+            "kl": kl / tokens,
+        }
+
+    def _from_truth(self, steps: list["_Step"], samplers: Sequence[Sampler]) -> dict[str, Tensor]:
+        S, (N, V), path = len(samplers), steps[0].logits.shape, _Path(self.prompt.ends)
+        choosers, tokens_in_text = (
+            [Chooser(sampler, self.prompt.ids) for sampler in samplers],
+            sum(s.going for s in steps),
+        )
+        per_token: dict[str, Tensor] = {}
+        for step in steps:
+            choices = [chooser.choices(step.logits) for chooser in choosers]
+            path.look(step.log_t.expand(S, N, V), torch.stack([each.whole(V) for each in choices]))
             if self.per_token:
-                _add(overall, going, kl=(log_t.exp() * (log_t - logits.log_softmax(-1)).nan_to_num(0, 1e30, 0)).sum(-1))
-            for (path, group), sums in zip(groups, along, strict=True):
-                choices = [chooser.choices(logits) for chooser in group]
-                path.look(log_t.expand(len(group), N, V), torch.stack([each.whole(V) for each in choices]))
-                if self.per_token:
-                    ideal = [shortlist(each.sampler.steps, log_t, each.history).whole(V) for each in group]
-                    _add(sums, going, tv_ideal=tv(torch.stack(ideal).softmax(-1), log_t.exp()), **path.distances())
-                for chooser, each in zip(group, choices, strict=True):
-                    chooser.accept(each, draw.tokens)
-                if step < self.length:
-                    path.take(draw.tokens.expand(len(group), N, 1))
-                else:
-                    path.finish_as_true()
-            if step < self.length:
-                logits = window.feed(draw.tokens)
-                going = going * ~torch.isin(draw.tokens[:, 0], torch.tensor(self.prompt.ends, dtype=torch.long))
-        steps = overall.pop("steps")
-        parts = [
-            path.found | {name: sum / steps for name, sum in sums.items()}
-            for (path, _), sums in zip(groups, along, strict=True)
-        ]
-        shared = {"entropy": overall["floor"] / self.length}
-        if self.per_token:
-            shared |= {
-                "loss": (overall["floor"] + overall["kl"]) / steps,
-                **{name: sum / steps for name, sum in overall.items()},
-            }
-        each_sampler = {name: torch.cat([part[name] for part in parts]) for name in (parts[0] if parts else ())}
-        return each_sampler, {name: values[None] for name, values in shared.items()}
+                ideal = torch.stack([shortlist(c.sampler.steps, step.log_t, c.history).whole(V) for c in choosers])
+                for name, value in (path.distances() | {"tv_ideal": tv(ideal.softmax(-1), step.log_t.exp())}).items():
+                    per_token[name] = per_token.get(name, 0) + value * step.going / tokens_in_text
+            if step is not steps[-1]:
+                path.take(step.tokens.expand(S, N, 1))
+                for chooser, each in zip(choosers, choices, strict=True):
+                    chooser.accept(each, step.tokens)
+        return path.as_true() | per_token
 
     def _true_draws(self, uniforms: Tensor) -> Iterable[list[Draw]]:
         """If they are few, they are kept for the next model."""
@@ -192,6 +202,17 @@ class TextScorer:
         return Sampler(custom={follow: 1})
 
 
+class _Step(NamedTuple):
+    """One position in N texts that the truth wrote."""
+
+    log_t: Tensor
+    logits: Tensor
+    """The model's."""
+    tokens: Tensor
+    going: Tensor
+    """1 for a text that has not ended yet."""
+
+
 class _Path:
     """P and Q along texts (S, N), in logarithms, so that only a cut gives -inf."""
 
@@ -221,7 +242,6 @@ class _Path:
             self.ended = torch.isin(tokens[..., 0], self.ends)
         self.log_p = self.log_p + self.next_t.gather(-1, tokens)[..., 0].double()
         self.log_q = self.log_q + self.next_q.gather(-1, tokens)[..., 0].double()
-        del self.next_t, self.next_q  # many paths are held at once
 
     def distances(self) -> dict[str, Tensor]:
         t, q = self.next_t.exp(), self.next_q.exp()
@@ -239,21 +259,15 @@ class _Path:
             "reach": torch.where(self.next_q > -math.inf, log_p, -math.inf).amax(-1).exp(),
         }
 
-    def finish_as_true(self) -> None:
+    def as_true(self) -> dict[str, Tensor]:
         writable = (self.log_q[..., None] + self.next_q) > -math.inf
-        self.found = self._from_either_side() | {"covered": (self.next_t.exp() * writable).sum(-1).clamp(max=1)}
-        del self.next_t, self.next_q
+        return self._from_either_side() | {"covered": (self.next_t.exp() * writable).sum(-1).clamp(max=1)}
 
     def _from_either_side(self) -> dict[str, Tensor]:
         """½ Σ |Q − P| is the mean of ½ |Q − P| / (Q + P) under P, plus the same under Q. Neither can pass ½."""
         p_share = torch.sigmoid(self.log_p - self.log_q).float()[..., None]
         gap = (p_share * self.next_t.exp() - (1 - p_share) * self.next_q.exp()).abs_().sum(-1)
         return {"half_tv": gap / 2, "forbids": self.forbids, "cuts": self.cuts}
-
-
-def _add(sums: Sums, going: Tensor, **values: Tensor) -> None:
-    for name, value in values.items():
-        sums[name] = sums.get(name, 0) + value * going
 
 
 def _entropy(log_probs: Tensor) -> Tensor:

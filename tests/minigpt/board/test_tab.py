@@ -11,7 +11,6 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect
 
 import minigpt
 from minigpt.decoding.sampler import OPTIONS
@@ -22,6 +21,7 @@ from tests.minigpt.runs.test_pretrained import build
 from tests.runs import events
 
 ODD = "a & b 'ğ'" if os.name == "nt" else "<img src=x onerror=alert(1)> ğ"
+expect = pytest.importorskip("playwright.sync_api", reason="The tab's browser tests need Playwright.").expect
 expect.set_options(timeout=30_000)
 
 

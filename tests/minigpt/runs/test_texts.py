@@ -94,3 +94,11 @@ def test_fine_tuning_keeps_the_weights_and_adds_new_characters(subword_run, refu
     assert files_in(subword_run) == before
     flags = ["--text", "new.txt", "--init_from", subword_run, "--model.width", 64]
     assert "cannot change it" in refusal(train_command.main, *flags)
+
+
+def test_a_list_is_fine_tuned_on_a_few_lines_of_another(list_run):
+    Path("few.txt").write_text("\n".join(a + b for a in ("şa", "çe", "şö", "ça") for b in "bcdfgk"), encoding="utf-8")
+    train("--text", "few.txt", "--init_from", list_run, "--samples", 1)
+    run = minigpt.load("runs/few")
+    assert run.is_list
+    assert statistics.fmean(text.startswith(("ş", "ç")) for text in run.generate(samples=200)) > 0.2  # new letters
