@@ -62,7 +62,7 @@ def test_a_page_runs_and_its_links_lead_somewhere(page, network, minigpt_command
 
 
 def test_the_lightning_page_runs_in_a_jupyter_kernel(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     Path("book.txt").write_text(made_up_text(5000), encoding="utf-8")
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/lightning.md").read_text(encoding="utf-8"), re.S)
     cells = [*blocks, "explanation = minigpt.load(path).explain('AB')\nexplanation", "explanation.figure()"]
@@ -74,7 +74,7 @@ def test_the_lightning_page_runs_in_a_jupyter_kernel(monkeypatch):
 
 @pytest.mark.network
 def test_the_example_notebook_runs(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     monkeypatch.setenv("TMPDIR", os.getcwd())  # where TensorBoard lists its servers
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     notebook = nbformat.read(ROOT / "examples/decoding.ipynb", as_version=4)
