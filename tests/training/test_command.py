@@ -63,7 +63,7 @@ def test_a_small_text_is_read_six_times_unless_more_is_asked_for(text_file, caps
 
     assert passes() == pytest.approx(6, rel=0.1)
     assert passes("--data.batch_size", 2) == pytest.approx(6, rel=0.1)
-    assert passes("--trainer.max_epochs", 12) == pytest.approx(12, rel=0.1)
+    assert passes("--trainer.max_epochs", 8) == pytest.approx(12, rel=0.1)  # twice the recipe's epochs
     assert passes("--data.steps_per_epoch", 500) > 100
 
 
