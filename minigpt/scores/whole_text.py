@@ -28,7 +28,7 @@ from minigpt.scores.moments import Means, Moments
 from minigpt.scores.per_token import tv
 from minigpt.support.streams import Purpose, stream
 
-AT_ONCE = 2**23  # probabilities in a batch, and 256 times its visible tokens
+AT_ONCE = 2**22  # probabilities in a batch, and 128 times its visible tokens
 
 
 @dataclass(frozen=True)
@@ -65,21 +65,22 @@ class TextScorer:
         """
         asked, samplers = samplers, [self._as_drawing(model, sampler) for sampler in samplers]
         visible = min(model.context, len(self.prompt.ids) + self.length)
-        rows = max(1, AT_ONCE // max(self.vocabulary, 256 * visible))
+        rows = max(1, AT_ONCE // max(self.vocabulary, 128 * visible))
         written, true, overall = Moments(), Moments(), Moments()
         for uniforms in self._uniforms(rows // len(samplers), side=0, as_samples=keep is not None) if samplers else ():
             path = self._from_samplers(model, samplers, uniforms, progress)
             written.add(path.as_written(self.length))
             if keep is not None:
                 keep.append(torch.cat(path.tokens, dim=-1))
-        kept = min(rows, 4 * AT_ONCE // (self.vocabulary * self.length))  # texts whose every step is held at once
+        kept = min(rows, 8 * AT_ONCE // (self.vocabulary * self.length))  # texts whose every step is held at once
         for uniforms in self._uniforms(kept, side=1) if self.truth else ():
             steps = self._true_steps(model, uniforms)  # they serve every sampler
             overall.add(self._of_the_model(steps))
-            size = max(1, AT_ONCE // 8 // steps[0].logits.numel())
+            size = max(1, AT_ONCE // 4 // steps[0].logits.numel())
             parts = [self._from_truth(steps, samplers[start : start + size]) for start in range(0, len(samplers), size)]
             if parts:
                 true.add({name: torch.cat([part[name] for part in parts]) for name in parts[0]})
+            del steps  # before the next batch's are made
         found = [self._scores(written, true, s) for s in range(len(samplers))]
         if self.per_token:
             none: Means = {f"{name}{error}": None for name in PER_TOKEN for error in ("", "_se")}
