@@ -67,10 +67,15 @@ class Vocabulary:
         return self.ids.keys() >= set(normalise(text)) or self.ids.keys() >= set(text)
 
     def encode(self, text: str) -> list[int]:
+        spelling = self.spelled(text)
+        return self.encode_long(spelling).tolist() if self.merges else [self.ids[c] for c in spelling]
+
+    def spelled(self, text: str) -> str:
+        """The text in this vocabulary's characters. Raises a ValueError if it has others."""
         clean = normalise(text)
         for spelling in (clean, text):  # a language may emit a letter and its accent as two tokens
             if self.ids.keys() >= set(spelling):
-                return self.encode_long(spelling).tolist() if self.merges else [self.ids[c] for c in spelling]
+                return spelling
         unknown = next(character for character in clean if character not in self.ids)
         characters = [show_token(token) for token in self.tokens if len(token) == 1]
         known = " ".join(characters[:70]) + (" ..." if len(characters) > 70 else "")

@@ -59,7 +59,7 @@ class TrainedRun(Run):
         return windows_of(ids, self.tokenizer, self.model.context, self.is_list)
 
     def clean(self, text: str) -> str:
-        return self.tokenizer.decode(self.tokenizer.encode(text))
+        return self.tokenizer.spelled(text)
 
     def own_scores(self, samplers: Sequence[Sampler], prompt: Prompt, windows: int | None) -> tuple[Means, list[Means]]:
         model = self.as_model()
