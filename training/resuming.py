@@ -63,9 +63,7 @@ def find_origin(given: Flat) -> Origin:
             )
         return _in_place(RunFolder(resume))
     if file := file or resume:
-        checkpoint, home = read_checkpoint(file), RunFolder(Path(file).parent.parent)
-        if not checkpoint[KEY]["config"]:
-            raise ValueError(f"{file} was saved by a Trainer of your own. Resume it there, with fit(ckpt_path=...).")
+        checkpoint, home = _read_resumable(file), RunFolder(Path(file).parent.parent)
         newest = home.newest_checkpoint() if home.wrote(checkpoint[KEY].get("logs", {})) else None
         if newest and newest.samefile(file) and (not folder or folder.path.resolve() == home.path.resolve()):
             return _in_place(home)
@@ -73,11 +71,16 @@ def find_origin(given: Flat) -> Origin:
     return Origin(folder)
 
 
+def _read_resumable(file: str | Path) -> dict[str, Any]:
+    checkpoint = read_checkpoint(file)
+    if not checkpoint[KEY]["config"]:
+        raise ValueError(f"{file} was saved by a Trainer of your own. Resume it there, with fit(ckpt_path=...).")
+    return checkpoint
+
+
 def _in_place(folder: RunFolder) -> Origin:
     newest = folder.newest_checkpoint()
-    checkpoint = read_checkpoint(newest) if newest else None
-    if checkpoint and not checkpoint[KEY]["config"]:
-        raise ValueError(f"{newest} was saved by a Trainer of your own. Resume it there, with fit(ckpt_path=...).")
+    checkpoint = _read_resumable(newest) if newest else None
     logs = checkpoint[KEY].get("logs", {}) if checkpoint else {}
     alone = checkpoint and not folder.config.exists() and not folder.samples.exists()
     if not (alone or folder.has_our_config() or folder.wrote(logs)):

@@ -2,7 +2,7 @@
 
 import math
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -169,10 +169,7 @@ def _as_rows(found: Explanation, chosen: int | None) -> dict[str, Any]:
     shown, rest = tables.shown_tokens(found)
     if chosen is not None and chosen in rest:
         shown, rest = torch.cat((shown, rest[rest == chosen])), rest[rest != chosen]
-
-    def column(values: torch.Tensor) -> list[float]:
-        return [*values[shown].tolist(), values[rest].sum().item()][: len(shown) + min(1, len(rest))]
-
+    column = partial(tables.by_row, shown=shown, rest=rest)
     rows = [
         {"id": i, "name": show_token(found.tokens[i]), "rank": tables.rank(found.logits, i)} for i in shown.tolist()
     ]
@@ -191,7 +188,9 @@ def _as_rows(found: Explanation, chosen: int | None) -> dict[str, Any]:
                     {"label": e.label, "probs": column(e.probs), "kept": column((~e.cut).int()), "why": e.why}
                     for e in outcome.effects
                 ],
-                "beams": [[show_typed(text), p] for text, p in outcome.beams[-2][:8]] if outcome.beams else [],
+                "beams": [[show_typed(text), p] for text, p in outcome.beams[-2][: tables.MOST_BEAMS]]
+                if outcome.beams
+                else [],
             }
             for outcome in found.outcomes
         ],

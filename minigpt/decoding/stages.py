@@ -146,7 +146,11 @@ def xtc_probability(logits: Tensor, chance: float, xtc_threshold: float) -> Tens
 
 def keep(logits: Tensor, kept: Tensor) -> Tensor:
     """Cuts all but the tokens marked in `kept`. Where that would leave none, the leader stays."""
-    cut = torch.where(kept, logits, -math.inf)
+    return or_leader(logits, torch.where(kept, logits, -math.inf))
+
+
+def or_leader(logits: Tensor, cut: Tensor) -> Tensor:
+    """`cut`, with the leader of `logits` put back in each row that has no token left."""
     emptied = cut.amax(-1, keepdim=True) == -math.inf
     return torch.where(emptied & leader(logits), logits, cut) if emptied.any() else cut
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from minigpt.decoding.adaptive import still_listed
 from minigpt.decoding.declaring import SHARE, Option, Stage
-from minigpt.decoding.stages import leader
+from minigpt.decoding.stages import or_leader
 from minigpt.support.process import IN_YOUR_CODE
 
 
@@ -91,8 +91,7 @@ def users_step(function: Callable[..., Tensor], value: float) -> Step:
         result = result.masked_fill(logits == -math.inf, -math.inf)
         if not (result < math.inf).all():
             raise ValueError(f"The stage {name} returned NaN or +inf. Cut a token by setting it to -inf.")
-        emptied = result.amax(-1, keepdim=True) == -math.inf
-        return torch.where(emptied & leader(logits), logits, result)
+        return or_leader(logits, result)
 
     def with_history(logits: Tensor, value: float, history: Tensor) -> Tensor:
         return guarded(logits, value, history=history)

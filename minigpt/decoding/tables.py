@@ -1,5 +1,6 @@
 """An explanation, laid out as sentences and tables."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import torch
@@ -20,15 +21,10 @@ NO_WEIGHT = 5e-5  # it would show as 0.0000
 def lay_out(explanation: "Explanation") -> Page:
     logits, outcomes = explanation.logits, explanation.outcomes
     shown, rest = shown_tokens(explanation)
-    names = [show_token(explanation.tokens[i]) for i in shown.tolist()]
-    if len(rest):
-        names.append(f"{len(rest):,} more")
-
-    def by_row(values: Tensor) -> list[float]:
-        return [*values[shown].tolist(), values[rest].sum().item()][: len(names)]
+    names = row_names(explanation.tokens, shown, rest)
 
     def column(probs: Tensor, zero: str) -> list[str]:
-        cells = [zero if p == 0 else f"{p:.4f}" if p >= 5e-5 else f"{p:.0e}" for p in by_row(probs)]
+        cells = [zero if p == 0 else f"{p:.4f}" if p >= NO_WEIGHT else f"{p:.0e}" for p in by_row(probs, shown, rest)]
         return [*cells, f"{entropy(probs):.3f}"]
 
     page = Page()
@@ -66,7 +62,7 @@ def lay_out(explanation: "Explanation") -> Page:
         page.heading(f"{draws:,} draws, with the expected count in brackets")
         columns = [("token", [*names, "not the leader"])]
         for outcome in outcomes:
-            pairs = zip(by_row(outcome.counts), by_row(outcome.probs), strict=True)
+            pairs = zip(by_row(outcome.counts, shown, rest), by_row(outcome.probs, shown, rest), strict=True)
             counts = [f"{n:.0f} ({p * draws:.1f})" for n, p in pairs]
             columns.append((outcome.label, [*counts, f"{1 - outcome.counts[shown[0]] / draws:.1%}"]))
         page.table(columns)
@@ -94,6 +90,17 @@ def shown_tokens(explanation: "Explanation", edges: bool = True) -> tuple[Tensor
         if edge + 1 < len(ranking) and possible[edge + 1] and weight[edge] >= NO_WEIGHT / len(ranking):
             shown[edge : edge + 2] = True
     return ranking[shown], ranking[~shown]
+
+
+def row_names(tokens: Sequence[str], shown: Tensor, rest: Tensor) -> list[str]:
+    names = [show_token(tokens[i]) for i in shown.tolist()]
+    return [*names, f"{len(rest):,} more"] if len(rest) else names
+
+
+def by_row(values: Tensor, shown: Tensor, rest: Tensor) -> list[float]:
+    """Each shown token's value and then, if there are others, their sum."""
+    own = values[shown].tolist()
+    return [*own, values[rest].sum().item()] if len(rest) else own
 
 
 def rank(logits: Tensor, token: int) -> int:

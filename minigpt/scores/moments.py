@@ -1,11 +1,16 @@
 """Running means and standard errors, in memory that does not grow with the number of texts."""
 
 import math
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
 
 Means = dict[str, float | None]
+
+
+def undefined(names: Iterable[str]) -> Means:
+    return {f"{name}{error}": None for name in names for error in ("", "_se")}
 
 
 class Moments:
@@ -42,7 +47,7 @@ class Moments:
     def ratio(self, series: int, name: str, weight: str) -> Means:
         """The mean of `name` over that of `weight`, with the delta method's error."""
         if not (total := self.mean(series, weight)):
-            return {name: None, f"{name}_se": None}
+            return undefined([name])
         r = self.mean(series, name) / total
         a, b, c = (self._covariance(series, *pair) for pair in ((name, name), (name, weight), (weight, weight)))
         return {name: r, f"{name}_se": math.sqrt(max(0.0, a - 2 * r * b + r * r * c)) / total}

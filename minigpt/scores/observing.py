@@ -14,7 +14,7 @@ from minigpt.decoding.beam_search import beams_as_text
 from minigpt.decoding.explanation import Explanation, explain
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sampler import Sampler
-from minigpt.decoding.tables import shown_tokens
+from minigpt.decoding.tables import by_row, row_names, shown_tokens
 from minigpt.decoding.window import Window
 from minigpt.interfaces import Model, Tokenizer
 from minigpt.scores.meanings import OF_TEXTS, PER_TOKEN
@@ -23,7 +23,6 @@ from minigpt.scores.per_token import TokenScorer
 from minigpt.scores.prompting import prepare
 from minigpt.scores.whole_text import TextScorer
 from minigpt.scores.written import Written, judge, write_samples
-from minigpt.support.display import show_token
 
 TEXTS, LONGEST = 40, 64  # of the whole-text scores in each epoch. The summary and `minigpt score` take more
 
@@ -40,18 +39,13 @@ class Report:
         """The bars and the first samples, in plain values."""
         found = self.next_token
         shown, rest = shown_tokens(replace(found, rows=8), edges=False)
-
-        def bars(probs: torch.Tensor) -> list[float]:
-            return [*probs[shown].tolist(), probs[rest].sum().item()] if len(rest) else probs[shown].tolist()
-
-        names = [show_token(found.tokens[i]) for i in shown.tolist()]
         return {
-            "tokens": [*names, f"{len(rest):,} more"] if len(rest) else names,
-            "truth": None if found.truth is None else bars(found.truth),
+            "tokens": row_names(found.tokens, shown, rest),
+            "truth": None if found.truth is None else by_row(found.truth, shown, rest),
             "settings": [
                 {
                     "label": outcome.label,
-                    "probs": bars(outcome.probs),
+                    "probs": by_row(outcome.probs, shown, rest),
                     "texts": written.texts[:samples],
                     "marks": written.marks[:samples],
                 }

@@ -13,7 +13,7 @@ from minigpt.corpora.windows import Validation
 from minigpt.decoding.sampler import Sampler
 from minigpt.interfaces import Model
 from minigpt.scores.meanings import PER_TOKEN
-from minigpt.scores.moments import Means
+from minigpt.scores.moments import Means, undefined
 
 Scores = dict[str, Tensor]  # each holds a value for every position, (N, T)
 
@@ -66,7 +66,7 @@ class TokenScorer:
             return torch.stack(each, dim=1)
 
         if sampler.search:  # it has no distribution for one token
-            return {f"{name}{error}": None for name in PER_TOKEN for error in ("", "_se")}
+            return undefined(PER_TOKEN)
         if sampler not in self._ideal:
             self._ideal[sampler] = self._means(lambda b: {"tv_ideal": tv(q(b.targets.log(), b), b.targets)})
         return self._means(lambda rows, b: distances(q(rows, b), b.targets), logits) | self._ideal[sampler]

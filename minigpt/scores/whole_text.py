@@ -24,7 +24,7 @@ from minigpt.decoding.sampler import Sampler
 from minigpt.decoding.window import SharedWindow, Window
 from minigpt.interfaces import Model, Truth
 from minigpt.scores.meanings import OF_TEXTS, PER_TOKEN
-from minigpt.scores.moments import Means, Moments
+from minigpt.scores.moments import Means, Moments, undefined
 from minigpt.scores.per_token import tv
 from minigpt.support.streams import Purpose, stream
 
@@ -83,7 +83,7 @@ class TextScorer:
             del steps  # before the next batch's are made
         found = [self._scores(written, true, s) for s in range(len(samplers))]
         if self.per_token:
-            none: Means = {f"{name}{error}": None for name in PER_TOKEN for error in ("", "_se")}
+            none = undefined(PER_TOKEN)
             found = [row | (none if asked[s].search else true.means(s, *PER_TOKEN)) for s, row in enumerate(found)]
         return overall.means(0), found
 
@@ -161,7 +161,7 @@ class TextScorer:
         return self._drawn
 
     def _scores(self, written: Moments, true: Moments, s: int) -> Means:
-        found = {f"{name}{error}": None for name in OF_TEXTS for error in ("", "_se")} | written.means(s, "diversity")
+        found = undefined(OF_TEXTS) | written.means(s, "diversity")
         if not self.truth:
             return found
         found |= written.means(s, "valid") | true.means(s, "covered") | written.ratio(s, "surprise", "valid")
