@@ -11,6 +11,7 @@ with quick_imports():
     from datamodules import CorpusDataModule, LanguageDataModule, TextDataModule
     from lightning_modules import GPTModule
     from minigpt import Language
+    from minigpt.models.first_weights import copy_weights, draw_weights
     from training import Plan, RunCLI
 
 
@@ -25,8 +26,9 @@ def build(plan: Plan) -> tuple[GPTModule, CorpusDataModule, list[Callback]]:
         data = TextDataModule(plan.corpus, *batches, config.data.split)
 
     module = GPTModule(data.vocabulary, seed, **config.model)
+    draw_weights(module.model, seed)
     if plan.base:
-        module.start_from(plan.base.model)
+        copy_weights(module.model, data.tokenizer.tokens, plan.base.model, plan.base.tokenizer.tokens)
 
     callbacks: list[Callback] = [
         Samples(config.samplers, config.prompt, config.samples, config.length, seed),

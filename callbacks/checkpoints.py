@@ -11,6 +11,7 @@ from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
 
+from minigpt.limits import InputError
 from minigpt.models.adapters import CachedGPT
 from minigpt.models.gpt import MiniGPT, Shape
 from minigpt.runs.checkpoint import KEY, read_checkpoint, write_checkpoint
@@ -31,9 +32,9 @@ class Checkpoints(Checkpoint):
 
     def __init__(self, seconds: float = 10.0, config: dict[str, Any] | None = None) -> None:
         if not seconds >= 0:
-            raise ValueError(f"--save_seconds must be 0 or more, not {seconds}.")
+            raise InputError(f"--save_seconds must be 0 or more, not {seconds}.")
         self.seconds, self.config = seconds, config
-        self.best_loss, self.saves = math.inf, 0
+        self.best_loss, self.saved_step = math.inf, 0
         self.waiting: list[Path] = []
         """Checkpoints that another program kept from their place."""
 
@@ -103,7 +104,7 @@ class Checkpoints(Checkpoint):
         trainer.save_checkpoint(self.folder.last, weights_only=False)
         if trainer.is_global_zero:
             self.folder.unsaved.unlink(missing_ok=True)
-        self.saves, self.saved_at = self.saves + 1, time.monotonic()
+        self.saved_step, self.saved_at = trainer.global_step, time.monotonic()
 
     def require_in_place(self, trainer: Trainer) -> None:
         path = self.folder.path

@@ -17,6 +17,7 @@ from minigpt.corpora.text import Text
 from minigpt.decoding import settings
 from minigpt.decoding.sampler import Sampler
 from minigpt.interfaces import Model
+from minigpt.limits import InputError
 from minigpt.models.adapters import AnyModule
 from minigpt.plots.bars import pixels
 from minigpt.runs.checkpoint import KEY
@@ -56,20 +57,21 @@ class Samples(Callback):
         self.samplers = settings.samplers_from(samplers)
         limits.check("samples", count)
         limits.check("length", length)
-        limits.check("characters in all samples", count * length * len(self.samplers))
+        limits.check("characters in all samples", length * sum(max(count, each.num_beams) for each in self.samplers))
         limits.check_whole("seed", seed, least=0)
         limits.check("context", 1 if context is None else context)
         self.prompt, self.count, self.length, self.seed = prompt, count, length, seed
         self.tokenizer, self.context = tokenizer, context
         self.report: Report | None = None
         """The latest, on rank 0."""
+        self.is_writing = False
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self.observed_at: int | None = None
         self.corpus, data = corpus_of(trainer), getattr(trainer, "datamodule", None)
         self.window = self.context or getattr(data if self.corpus else pl_module, "context", None)
         if not self.corpus and not (self.tokenizer is not None and self.window):
-            raise ValueError(
+            raise InputError(
                 "Samples needs a LanguageDataModule or a TextDataModule. "
                 "With data of your own, use Samples(tokenizer=..., prompt=..., context=...)."
             )
@@ -113,7 +115,9 @@ class Samples(Callback):
             with _undisturbed(module):
                 model = self._model(module)
                 self.observer = self.observer or self._watch_own_data(model)
+                self.is_writing = True
                 self.report = report = self.observer(model)
+                self.is_writing = False
             if report:
                 for sampler, scores in zip(self.samplers, report.scores, strict=True):
                     plain = {k: v for k, v in scores.items() if v is not None and not k.endswith("_se")}
@@ -173,7 +177,7 @@ def _undisturbed(module: LightningModule) -> Iterator[None]:
     """Eval mode for a while. Each submodule gets its own mode back, and the random state is restored."""
     modes = {each: each.training for each in module.modules()}
     devices = [module.device] if module.device.type == "cuda" else []
-    # Ours draws no random numbers, and restoring the state would disturb a run in another thread.
+    # Ours draws no random numbers, and restoring the state could disturb the user's code in another thread.
     with torch.random.fork_rng(devices, enabled=not hasattr(module, "as_model")), torch.no_grad():
         try:
             module.eval()

@@ -1,5 +1,6 @@
 """Turns Ctrl-C and SIGTERM into a stop that loses nothing."""
 
+import _thread
 import signal
 import threading
 import time
@@ -12,6 +13,9 @@ from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
 from callbacks.checkpoints import Checkpoints, agree, is_between_steps
+from callbacks.samples import Samples
+
+PATIENCE = 5.0  # seconds
 
 
 class Stopped(BaseException):
@@ -24,11 +28,14 @@ class Stopped(BaseException):
 class Signals(Checkpoint):
     """Finishes the step, has `Checkpoints` save it, and raises `Stopped`.
 
+    It does not wait long for an epoch's samples, since a resume writes them again.
     It is a `Checkpoint` so that Lightning calls it last. List it after `Checkpoints`.
     """
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self.number, self.received_at = 0, 0.0
+        self.writers = [callback for callback in trainer.callbacks if isinstance(callback, Samples)]  # type: ignore[attr-defined]
+        self.reminder: threading.Timer | None = None
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         _handle(self._note)  # in place of Lightning's handler, which saves nothing. Lightning restores the old one
@@ -36,10 +43,31 @@ class Signals(Checkpoint):
     on_sanity_check_start = on_train_start
 
     def _note(self, number: int, frame: FrameType | None) -> None:
-        if self.number == number == signal.SIGINT and time.monotonic() - self.received_at > 0.5:
-            raise Stopped(number)  # a second Ctrl-C does not wait. A launcher's echo of the first comes sooner
         if not self.number:
             self.number, self.received_at = number, time.monotonic()
+            self._remind_later()
+        elif self.number == number == signal.SIGINT and time.monotonic() - self.received_at > 0.5:
+            raise Stopped(number)  # a second Ctrl-C does not wait. A launcher's echo of the first comes sooner
+        elif time.monotonic() - self.received_at >= PATIENCE and any(writer.is_writing for writer in self.writers):
+            raise Stopped(self.number)
+
+    def _remind_later(self) -> None:
+        """Calls the signal handler again every few seconds, until training has ended."""
+
+        def remind() -> None:
+            self._remind_later()
+            _thread.interrupt_main(signal.SIGTERM)
+
+        self.reminder = threading.Timer(PATIENCE, remind)
+        self.reminder.daemon = True
+        self.reminder.start()
+
+    def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        if self.reminder:
+            self.reminder.cancel()
+
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        self.teardown(trainer, pl_module, "fit")
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int

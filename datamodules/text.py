@@ -1,5 +1,6 @@
 """Windows from the user's text."""
 
+import math
 import os
 from functools import cached_property
 from typing import Any
@@ -11,9 +12,8 @@ from datamodules.shuffling import shuffled_batch, shuffled_items
 from minigpt.corpora.chain import Ints
 from minigpt.corpora.text import Text
 from minigpt.corpora.windows import Validation
+from minigpt.limits import InputError
 from minigpt.support.streams import Purpose, stream
-
-MOST_VALIDATED = 2**17  # tokens in an epoch
 
 
 class TextDataModule(CorpusDataModule):
@@ -32,22 +32,22 @@ class TextDataModule(CorpusDataModule):
         **reading: Any,
     ) -> None:
         if not 0 <= split < 1:
-            raise ValueError(f"--data.split must be at least 0 and under 1, not {split}.")
+            raise InputError(f"--data.split must be at least 0 and under 1, not {split}.")
         self.split = split
         text = text if isinstance(text, Text) else Text(text, **reading)
         super().__init__(text, context, batch_size, steps_per_epoch, seed)
 
     @cached_property
     def validation(self) -> Validation:
-        whole = self.corpus.validation(self.context)
-        return whole if self.corpus.reading["format"] == 1 else whole.spread(MOST_VALIDATED)
+        return self.corpus.validation(self.context).spread(self.corpus.most_validated)
 
     def batch(self, step: int, rank: int = 0, ranks: int = 1) -> Ints:
         text, number = self.corpus, step * ranks + rank
         which = (self.context, self.batch_size, number, self.seed)
-        ids = (
-            shuffled_items(text.train, text.item_starts, *which) if text.is_list else shuffled_batch(text.train, *which)
-        )
+        if text.has_items_within(self.context):
+            ids = shuffled_items(text.train, text.item_starts, *which)
+        else:
+            ids = shuffled_batch(text.train, *which)
         return self._split_some(ids, number) if self.split and self.tokenizer.merges else ids
 
     def _split_some(self, ids: Ints, number: int) -> Ints:
@@ -67,4 +67,4 @@ class TextDataModule(CorpusDataModule):
     def held_out(self) -> Ints:
         ids, context = self.corpus.held_out, min(self.context, len(self.corpus.held_out) - 1)
         windows = np.lib.stride_tricks.sliding_window_view(ids, context + 1)[::context]
-        return windows[:: -(-windows.size // MOST_VALIDATED)].astype(np.int64)
+        return windows[:: max(1, math.ceil(windows.size / self.corpus.most_validated))].astype(np.int64)

@@ -14,6 +14,7 @@ from lightning_modules.muon import MuonAdamW
 from minigpt import limits
 from minigpt.corpora.windows import Validation
 from minigpt.interfaces import Model
+from minigpt.limits import InputError
 from minigpt.models.adapters import AnyModule, CachedGPT
 from minigpt.models.gpt import MiniGPT, Shape
 from minigpt.models.kernels import cross_entropy
@@ -71,10 +72,10 @@ class GPTModule(LightningModule):
         super().__init__()
         for name, value in (("dropout", dropout), ("hold", hold), ("betas", betas[0]), ("betas", betas[1])):
             if not 0 <= value < 1:
-                raise ValueError(f"--model.{name} must be at least 0 and under 1, not {value}.")
+                raise InputError(f"--model.{name} must be at least 0 and under 1, not {value}.")
         for name, value in (("lr", lr), ("weight_decay", weight_decay), ("decay", decay)):
             if not 0 <= value < math.inf:
-                raise ValueError(f"--model.{name} must be a finite number, 0 or more, not {value}.")
+                raise InputError(f"--model.{name} must be a finite number, 0 or more, not {value}.")
         limits.check_whole("--model.warmup", warmup, least=0)
         self.save_hyperparameters()
         self.model = MiniGPT(Shape(vocabulary, block, layers, heads, width, context, expansion), dropout)
@@ -82,16 +83,6 @@ class GPTModule(LightningModule):
         self.lr, self.betas, self.weight_decay = lr, tuple(betas), weight_decay
         self.warmup, self.hold, self.decay = warmup, hold, decay
         self._losses: list[Tensor] = []  # one for each batch that the next step has gathered
-
-    def start_from(self, base: MiniGPT) -> None:
-        """Takes another model's weights. Tokens that it lacks keep their fresh embedding, and get an average logit."""
-        weights, fresh, known = base.state_dict(), self.model.state_dict(), base.shape.vocabulary
-        for name, rows in weights.items():
-            if name.startswith("tokens."):
-                weights[name] = torch.cat((rows, fresh[name][known:] * rows.std()))
-            elif name.startswith("head."):
-                weights[name] = torch.cat((rows, rows.mean(0, keepdim=True).expand_as(fresh[name][known:])))
-        self.model.load_state_dict(weights)
 
     def forward(self, ids: Tensor) -> Tensor:
         return self.model(ids)
@@ -108,7 +99,7 @@ class GPTModule(LightningModule):
         data, size = getattr(self.trainer, "datamodule", None), self.model.shape.vocabulary
         self.corpus = getattr(data, "corpus", None) if hasattr(data, "held_out") else None
         if self.corpus and len(self.corpus.tokenizer) != size:
-            raise ValueError(
+            raise InputError(
                 f"{self.corpus.name} has {len(self.corpus.tokenizer)} tokens, and the module has {size}. "
                 "Build it as GPTModule(vocabulary=data.vocabulary)."
             )

@@ -1,4 +1,4 @@
-"""The largest inputs that are accepted. docs/limits.md lists them for users."""
+"""The largest inputs that are accepted, and the error that refuses an input. docs/limits.md lists them for users."""
 
 from numbers import Integral
 
@@ -42,14 +42,23 @@ MOST = {
 }
 
 
+class InputError(ValueError):
+    """A user's mistake. A command prints only its message, and shows the traceback of any other ValueError."""
+
+
 def check(name: str, value: object, least: int = 1) -> None:
     """Refuses a value that is not a whole number from `least` to the limit of that name."""
     check_whole(name, value, least)
     assert isinstance(value, Integral)
     if int(value) > MOST[name]:
-        raise ValueError(f"{name}: {value:,} is past the limit of {MOST[name]:,}. Use fewer.")
+        raise InputError(f"{name}: {value:,} is past the limit of {MOST[name]:,}. Use fewer.")
 
 
 def check_whole(name: str, value: object, least: int) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+
+
+def check_type(name: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be a {kind.__name__}, not a {type(value).__name__}.")

@@ -51,9 +51,9 @@ def soak(folder, kind, stops, seed=0):
                 process.send_signal(sent := next(signals))
             output = process.first_line + process.communicate()[0]
             assert "Traceback" not in output, output
-            if process.returncode == 0:
+            if process.returncode == 0 or "is finished" in output:
                 break
-            if "step 150/150" not in output and "is finished" not in output:  # or the signal came after the end
+            if "step 150/150" not in output:  # or the signal came after the end
                 assert process.returncode == 128 + sent or sent == KILL, output
                 assert sent == KILL or f"--resume {run}" in output, output
                 made[sent.name] += 1

@@ -20,14 +20,15 @@ from callbacks import Samples
 from datamodules import CorpusDataModule
 from lightning_modules import GPTModule
 from minigpt import limits
-from minigpt.runs.folder import HEADER
+from minigpt.limits import InputError
+from minigpt.support.own_files import CONFIG_HEADER
 from minigpt.support.process import is_users_own
 from training import fitting, machine, summary
 from training.flags import Parser, add_flags
 from training.layers import Plan, make_plan
 
 Build = Callable[[Plan], tuple[GPTModule, CorpusDataModule, list[Callback]]]
-_SEEDING = threading.Lock()  # weights are drawn from the global random state, which a sweep's threads share
+_PARSING = threading.Lock()  # jsonargparse patches argparse while it parses, so threads must take turns
 
 
 class RunCLI(LightningCLI):
@@ -40,9 +41,9 @@ class RunCLI(LightningCLI):
             "usage": "%(prog)s [fit|validate] [--language NAME|FILE | --text FILE|DIR | --resume RUN] [options]",
             "description": "Train a small GPT, and watch in TensorBoard what each decoding setting writes. "
             "The defaults shown are those for the corpus and preset on this command line.",
-            "dump_header": [f"{HEADER} Start another like it with: minigpt-train --config config.yaml"],
+            "dump_header": [f"{CONFIG_HEADER} Start another like it with: minigpt-train --config config.yaml"],
         }
-        with _SEEDING:
+        with _PARSING:
             super().__init__(
                 args=words,
                 run=False,
@@ -66,7 +67,8 @@ class RunCLI(LightningCLI):
     def instantiate_classes(self) -> None:
         self.model, self.datamodule, own = self.build(self.plan)
         self.samples = next(callback for callback in own if isinstance(callback, Samples))
-        rows = max(self.datamodule.batch_size, self.samples.count * len(self.samples.samplers))
+        beams = max(sampler.num_beams for sampler in self.samples.samplers)
+        rows = max(self.datamodule.batch_size, self.samples.count * len(self.samples.samplers), beams)
         limits.check("activations in a batch", rows * self.model.model.shape.activations)
         self.samples.watch(self.datamodule)  # before there is a folder to leave behind
 
@@ -85,7 +87,9 @@ class RunCLI(LightningCLI):
             options["num_sanity_val_steps"] = 0
         try:
             self.trainer = self.trainer_class(**options)
-        except (MisconfigurationException, RuntimeError, TypeError, ImportError) as error:
+        except (MisconfigurationException, RuntimeError, TypeError, ValueError, ImportError) as error:
+            if is_users_own(error):
+                raise
             raise _bad_trainer_flags(error) from None
         if isinstance(cluster := getattr(self.trainer.strategy, "cluster_environment", None), SLURMEnvironment):
             cluster.auto_requeue = False
@@ -118,7 +122,7 @@ class RunCLI(LightningCLI):
     def _validate(self) -> None:
         origin = self.plan.origin
         if not origin.checkpoint:
-            raise ValueError("validate needs a trained run. Add --resume RUN or --ckpt_path FILE.")
+            raise InputError("validate needs a trained run. Add --resume RUN or --ckpt_path FILE.")
         self.model.load_state_dict(origin.checkpoint["state_dict"])
         if origin.folder:
             self.trainer.loggers = self.extra_loggers(origin.folder.path)
@@ -127,8 +131,13 @@ class RunCLI(LightningCLI):
             summary.show_results(self.model, self.samples, self.trainer.callback_metrics)
 
     def _instantiated(self, group: str, values: Namespace) -> dict[str, Any]:
-        return dict(self.parser.instantiate(Namespace(**{group: values}))[group])
+        try:
+            return dict(self.parser.instantiate(Namespace(**{group: values}))[group])
+        except (MisconfigurationException, ValueError) as error:  # a logger or a callback refused its arguments
+            if is_users_own(error):
+                raise
+            raise _bad_trainer_flags(error) from None
 
 
-def _bad_trainer_flags(error: Exception) -> ValueError:
-    return ValueError(f"{' '.join(str(error).split())[:300]} Check the --trainer flags.")
+def _bad_trainer_flags(error: Exception) -> InputError:
+    return InputError(f"{' '.join(str(error).split())[:300]} Check the --trainer flags.")

@@ -61,10 +61,10 @@ def fit(
         try:
             train(folder.path)
         except Stopped as stop:
-            Terminal().say(f"Stopped at step {max(trainer.global_step, origin.step)}. To go on:\n{resume}")
+            Terminal().say(f"Stopped at step {max(parts[Checkpoints].saved_step, origin.step)}. To go on:\n{resume}")
             raise SystemExit(stop.exit_code) from None
         except (FloatingPointError, ValueError):
-            if origin.config_text and not parts[Checkpoints].saves:  # forget flags that never worked
+            if origin.config_text and not parts[Checkpoints].saved_step:  # forget flags that never worked
                 write_whole(folder.config, origin.config_text)
             raise
         except OSError as error:

@@ -14,6 +14,7 @@ from lightning_modules import GPTModule
 from minigpt import __version__
 from minigpt.corpora.language import BUILT_IN
 from minigpt.decoding import settings
+from minigpt.limits import InputError
 from minigpt.support import arguments
 from minigpt.support.yaml_limits import read_yaml, yaml_problem
 
@@ -43,6 +44,7 @@ class Data:
         encoding: The encoding of a text file that has no BOM, such as cp1254 or windows-949.
         vocabulary: A text's tokens: characters, a number of subword tokens, or auto for what suits the text.
         lines: Whether each line is an item of its own, as in a list of names.
+        records: Whether each record of a .jsonl file is a whole sample, with a start and an end.
         field: The text's key in .jsonl records.
         validation: A file or folder to hold out, instead of a tenth of the text.
         split: BPE dropout: the share of subword tokens that training splits in two.
@@ -54,6 +56,7 @@ class Data:
     encoding: str = "utf-8"
     vocabulary: Literal["auto", "characters"] | int = "auto"
     lines: Literal["auto"] | bool = "auto"
+    records: bool = True
     field: str = "text"
     validation: str | None = None
     split: float = 0.0
@@ -68,7 +71,7 @@ class Parser(LightningArgumentParser):
             for line in lines
             if not line.startswith(("Does not validate", "Subtypes", "Errors", "Given value type"))
         ]
-        raise ValueError(f"{' '.join(useful)[:300].rstrip('.')}. See --help.")
+        raise InputError(f"{' '.join(useful)[:300].rstrip('.')}. See --help.")
 
 
 def add_flags(parser: LightningArgumentParser) -> None:
@@ -139,13 +142,13 @@ def add_flags(parser: LightningArgumentParser) -> None:
 def read_config(file: Path) -> dict[str, Any]:
     """By its bytes, since jsonargparse would read it in the system's code page."""
     if not file.is_file():
-        raise ValueError(f"There is no config file at {file}. Give --config a YAML file, such as a run's config.yaml.")
+        raise InputError(f"There is no config file at {file}. Give --config a YAML file, such as a run's config.yaml.")
     try:
         config = yaml.safe_load(read_yaml(file))
     except yaml.YAMLError as error:
-        raise ValueError(f"{file}: {yaml_problem(error)}") from None
+        raise InputError(f"{file}: {yaml_problem(error)}") from None
     if not isinstance(config, dict):
-        raise ValueError(f"{file} is not a config. It needs lines of `key: value`, as --print_config shows.")
+        raise InputError(f"{file} is not a config. It needs lines of `key: value`, as --print_config shows.")
     return config
 
 
@@ -167,6 +170,9 @@ def split(words: list[str]) -> tuple[list[dict[str, Any]], dict[str, Any], list[
     first.add_argument("--samplers", action="append", default=[])
     arguments.add_prompt_flags(first, "")
     found, others = first.parse_known_args(words)
+    for flag in ("--text", "--language", "--data.validation"):
+        if sum(word.partition("=")[0] == flag for word in others) > 1:
+            raise InputError(f"{flag} was given twice, and takes one value. Several texts can go in one folder.")
     samplers = [setting for text in found.samplers for setting in settings.parse(text)]
     read = {"prompt": arguments.given_prompt(found), "samplers": samplers or None}
     return [read_config(Path(file)) for file in found.config], {k: v for k, v in read.items() if v is not None}, others

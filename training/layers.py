@@ -12,6 +12,7 @@ from lightning.pytorch.cli import LightningArgumentParser
 from minigpt import limits
 from minigpt.corpora.language import Language
 from minigpt.corpora.text import Text
+from minigpt.limits import InputError
 from minigpt.runs.checkpoint import KEY
 from minigpt.runs.loading import load_trained
 from minigpt.runs.trained import TrainedRun
@@ -120,7 +121,7 @@ def _over(lower: Flat, upper: Flat) -> Flat:
 
 def _fresh_seed(given: Flat) -> int:
     if given.get("trainer.devices", 1) != 1 or given.get("trainer.num_nodes", 1) != 1:
-        raise ValueError("Several processes would each pick another seed. Give --seed_everything a number.")
+        raise InputError("Several processes would each pick another seed. Give --seed_everything a number.")
     return chosen_seed(-1, "--seed_everything")
 
 
@@ -131,13 +132,13 @@ def _flat(config: Namespace) -> Flat:
 def _check(config: Flat, stock: Flat) -> None:
     for name, reason in UNSUPPORTED.items():
         if config[f"trainer.{name}"] != stock[f"trainer.{name}"]:
-            raise ValueError(f"--trainer.{name} is not supported: {reason}.")
+            raise InputError(f"--trainer.{name} is not supported: {reason}.")
     if config["trainer.logger"] is False:
-        raise ValueError("--trainer.logger adds loggers. A run always logs to TensorBoard too, in its folder.")
+        raise InputError("--trainer.logger adds loggers. A run always logs to TensorBoard too, in its folder.")
     if any(word in str(config["trainer.strategy"]) for word in ("spawn", "fork", "notebook", "fsdp", "deepspeed")):
-        raise ValueError(f"--trainer.strategy {config['trainer.strategy']} is not supported. Use ddp.")
+        raise InputError(f"--trainer.strategy {config['trainer.strategy']} is not supported. Use ddp.")
     if config["trainer.limit_val_batches"] == 0 or config["trainer.limit_train_batches"] == 0:
-        raise ValueError("A limit of 0 batches leaves nothing to train on, or to choose best.ckpt by. Use 1 or more.")
+        raise InputError("A limit of 0 batches leaves nothing to train on, or to choose best.ckpt by. Use 1 or more.")
     if config["trainer.max_steps"] != -1:
         limits.check_whole("--trainer.max_steps", config["trainer.max_steps"], least=1)
     if config["trainer.max_steps"] == -1 or config["trainer.max_epochs"] != -1:
@@ -146,7 +147,7 @@ def _check(config: Flat, stock: Flat) -> None:
         limits.check_whole(f"--{key}", config[key], least=1)
     for key in ("gradient_clip_val", "min_epochs", "min_steps", "limit_train_batches", "limit_val_batches"):
         if not 0 <= (config[f"trainer.{key}"] or 0) < math.inf:
-            raise ValueError(f"--trainer.{key} must be a finite number, 0 or more, not {config[f'trainer.{key}']}.")
+            raise InputError(f"--trainer.{key} must be a finite number, 0 or more, not {config[f'trainer.{key}']}.")
     limits.check_whole("--trainer.num_sanity_val_steps", config["trainer.num_sanity_val_steps"] or 0, least=-1)
     if not 0 <= config["seed_everything"] < 2**32:
-        raise ValueError(f"--seed_everything must be from 0 to {2**32 - 1}, not {config['seed_everything']}.")
+        raise InputError(f"--seed_everything must be from 0 to {2**32 - 1}, not {config['seed_everything']}.")

@@ -8,7 +8,8 @@ from typing import Any
 import yaml
 
 from minigpt.corpora.language import Language
-from minigpt.corpora.text import Text
+from minigpt.corpora.text import LONGEST_ITEM_CONTEXT, Text
+from minigpt.limits import InputError
 from minigpt.runs.trained import TrainedRun
 
 Flat = dict[str, Any]  # a config with dotted keys, as flags spell them
@@ -48,6 +49,8 @@ def fitted_to(corpus: Language | Text, base: TrainedRun | None, preset: str, con
     else:  # with characters, or a script that merges little, it takes more steps to read as much
         stretch = max(1, corpus.tokens_per_character / USUAL_TOKENS_PER_CHARACTER)
         found["data.steps_per_epoch"] = round(config["data.steps_per_epoch"] * stretch)
+        if corpus.layout == "records":
+            found |= _context_for_records(corpus, config)
     if base:
         found |= shipped("fine-tune") | _shape_of(base, given)
     if isinstance(corpus, Text):
@@ -55,11 +58,20 @@ def fitted_to(corpus: Language | Text, base: TrainedRun | None, preset: str, con
     return found
 
 
+def _context_for_records(text: Text, config: Flat) -> Flat:
+    """A model knows when to end a record only if it sees the start. The tokens in a step stay about the same."""
+    context = text.context_for(0.95)
+    if not config["model.context"] < context <= LONGEST_ITEM_CONTEXT:
+        return {}
+    batch_size = round(config["data.batch_size"] * config["model.context"] / context)
+    return {"model.context": context, "data.batch_size": max(4, batch_size)}
+
+
 def _shape_of(base: TrainedRun, given: Flat) -> Flat:
     shape = {f"model.{name}": value for name, value in asdict(base.model.shape).items() if name != "vocabulary"}
     for key, value in shape.items():
         if given.get(key, value) != value and not (key == "model.context" and base.model.modern):
-            raise ValueError(f"--{key} is {value} in {base.path}, and --init_from cannot change it to {given[key]}.")
+            raise InputError(f"--{key} is {value} in {base.path}, and --init_from cannot change it to {given[key]}.")
     return shape
 
 

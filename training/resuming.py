@@ -8,9 +8,11 @@ from typing import Any
 import yaml
 
 from minigpt.decoding import settings
-from minigpt.runs.checkpoint import KEY, read_checkpoint, upgraded_config, write_checkpoint
+from minigpt.limits import InputError
+from minigpt.runs.checkpoint import KEY, read_checkpoint, write_checkpoint
 from minigpt.runs.events import own_files
 from minigpt.runs.folder import RunFolder
+from minigpt.runs.older_formats import upgrade_config
 from minigpt.support.display import show_argument
 from minigpt.support.files import write_whole
 from training.flags import read_config
@@ -19,7 +21,7 @@ from training.recipes import Flat, flatten
 FIXED = (
     *(f"model.{name}" for name in ("block", "layers", "heads", "width", "context", "expansion", "optimizer")),
     *("seed_everything", "data.corpus_size", "data.steps_per_epoch", "trainer.accumulate_grad_batches"),
-    *("data.vocabulary", "data.lines", "init_from"),
+    *("data.vocabulary", "data.lines", "data.records", "init_from"),
 )
 
 
@@ -44,17 +46,17 @@ class Origin:
 def find_origin(given: Flat) -> Origin:
     run_dir, resume, file = (given.get(flag) for flag in ("run_dir", "resume", "ckpt_path"))
     if "" in (run_dir, resume, file):
-        raise ValueError("--run_dir, --resume and --ckpt_path cannot be empty. Give a path, or leave the flag out.")
+        raise InputError("--run_dir, --resume and --ckpt_path cannot be empty. Give a path, or leave the flag out.")
     folder = RunFolder(run_dir) if run_dir else None
     if resume and file:
-        raise ValueError("--resume and --ckpt_path both say where to go on from. Give one of them.")
+        raise InputError("--resume and --ckpt_path both say where to go on from. Give one of them.")
     if resume == "auto":
         if not folder:
-            raise ValueError("--resume auto needs to know which folder to look in. Add --run_dir DIR.")
+            raise InputError("--resume auto needs to know which folder to look in. Add --run_dir DIR.")
         return _in_place(folder) if folder.holds_run() else Origin(folder)
     if resume and not Path(resume).is_file():
         if folder and folder.path.resolve() != Path(resume).resolve():
-            raise ValueError(
+            raise InputError(
                 "--resume goes on in the run's own folder. Leave out --run_dir, or branch off with --ckpt_path."
             )
         if not RunFolder(resume).holds_run():
@@ -74,7 +76,7 @@ def find_origin(given: Flat) -> Origin:
 def _read_resumable(file: str | Path) -> dict[str, Any]:
     checkpoint = read_checkpoint(file)
     if not checkpoint[KEY]["config"]:
-        raise ValueError(f"{file} was saved by a Trainer of your own. Resume it there, with fit(ckpt_path=...).")
+        raise InputError(f"{file} was saved by a Trainer of your own. Resume it there, with fit(ckpt_path=...).")
     return checkpoint
 
 
@@ -84,13 +86,13 @@ def _in_place(folder: RunFolder) -> Origin:
     logs = checkpoint[KEY].get("logs", {}) if checkpoint else {}
     alone = checkpoint and not folder.config.exists() and not folder.samples.exists()
     if not (alone or folder.has_our_config() or folder.wrote(logs)):
-        raise ValueError(f"{folder.path} holds files that are not a MiniGPT Lab run. Choose another folder.")
+        raise InputError(f"{folder.path} holds files that are not a MiniGPT Lab run. Choose another folder.")
     if not checkpoint and not folder.unsaved.exists() and folder.has_logged_training():
         raise FileNotFoundError(
             f"The checkpoints of {folder.path} are gone. Put them back, or repeat the run with --config."
         )
     if checkpoint and own_files(folder.path) and not folder.wrote(logs):
-        raise ValueError(f"{newest} is from another run than the logs beside it. Branch off with --ckpt_path.")
+        raise InputError(f"{newest} is from another run than the logs beside it. Branch off with --ckpt_path.")
     if checkpoint and not folder.config.exists():
         return Origin(folder, True, newest, checkpoint, flatten(checkpoint[KEY]["config"]))
     return Origin(
@@ -98,7 +100,7 @@ def _in_place(folder: RunFolder) -> Origin:
         True,
         newest,
         checkpoint,
-        flatten(upgraded_config(read_config(folder.config))),
+        flatten(upgrade_config(read_config(folder.config))),
         folder.config.read_bytes(),
     )
 
@@ -148,11 +150,11 @@ def as_flags(config: Flat) -> str:
 def restorable(stored: Flat, given: Flat, known: Flat) -> Flat:
     """A run may be someone else's, so code that it names is only imported if the user names it too."""
     if unknown := stored.keys() - known.keys():
-        raise ValueError(
+        raise InputError(
             f"The run has the setting {min(map(str, unknown))!r}, which this version lacks. Upgrade MiniGPT Lab."
         )
     if unasked := {key: value for key, value in naming_code(stored).items() if key not in given}:
-        raise ValueError(
+        raise InputError(
             f"This run names code, and a resume imports none by itself. If you trust it, add:\n{as_flags(unasked)}"
         )
     ignored = ("config", "run_dir", "resume", "ckpt_path", *naming_code(stored))
@@ -163,7 +165,7 @@ def refuse_changes(checkpoint: dict[str, Any], config: Flat, stock: Flat) -> Non
     before = stock | flatten(checkpoint[KEY]["config"])
     for key in FIXED:
         if config[key] != before.get(key):
-            raise ValueError(
+            raise InputError(
                 f"--{key} is {before.get(key)} in this run, and a resume cannot change it to {config[key]}. "
                 "Leave it as it is, or start a new run."
             )

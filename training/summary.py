@@ -32,13 +32,13 @@ def show_start(folder: Path, plan: Plan, module: GPTModule, trainer: Trainer) ->
         device = f"{trainer.world_size} × {device}"
     what = f"a {module.model.shape.block} MiniGPT of {parameters:,} parameters on {_corpus(plan.corpus)}"
     Terminal().say(show_line(f"{verb} {what} ({device}, {trainer.precision}), in {folder}"))
+    if isinstance(plan.corpus, Corpus):
+        Terminal().say("\n".join(plan.corpus.describe()))
 
 
 def _corpus(corpus: Language | Corpus) -> str:
     if isinstance(corpus, Language):
         return corpus.name
-    if corpus.is_list:
-        return f"{corpus.name}, as a list of one item a line, which --data.lines false turns off"
     return (
         f"{corpus.name}, in {len(corpus.tokenizer):,} {'subword tokens' if corpus.tokenizer.merges else 'characters'}"
     )

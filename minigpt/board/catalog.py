@@ -4,6 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from minigpt.limits import InputError
+
 
 class Catalog:
     def __init__(self, folder: str, models: Sequence[str]) -> None:
@@ -20,10 +22,10 @@ class Catalog:
 
     def run(self, name: str) -> Path:
         if not self.folder or name not in self.runs():
-            raise ValueError(f"There is no run {name!r} in this folder now.")
+            raise InputError(f"There is no run {name!r} in this folder now.")
         return self.folder / name
 
     def inside(self, file: Path) -> Path:
         if not (self.folder and file.resolve().is_relative_to(self.folder.resolve())):
-            raise ValueError(f"{file} links to outside TensorBoard's folder, so it was not read.")
+            raise InputError(f"{file} links to outside TensorBoard's folder, so it was not read.")
         return file

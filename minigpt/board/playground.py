@@ -21,6 +21,7 @@ from minigpt.decoding.sampler import ORDERS, Sampler
 from minigpt.decoding.settings import FIELDS
 from minigpt.decoding.trail import Trail, retrace
 from minigpt.decoding.writing import Sample, write
+from minigpt.limits import InputError
 from minigpt.runs.loading import checkpoint_in, load, load_trained
 from minigpt.runs.run import Run
 from minigpt.scores.written import judge
@@ -51,12 +52,12 @@ class Playground:
         samplers, seed, written = _samplers(asked), asked["seed"], asked["written"]
         limits.check("written tokens", len(written), least=0)
         if not all(type(token) is int and token >= 0 for token in written):
-            raise ValueError("The written tokens must be ids.")
+            raise InputError("The written tokens must be ids.")
         draws, prompt = DRAWS if asked.get("count") else 0, ""
         if "logits" in asked:
             tokens, logits = _typed(asked["logits"])
             if max(written, default=0) >= len(tokens):
-                raise ValueError("A written token is no longer among the logits. Clear them.")
+                raise InputError("A written token is no longer among the logits. Clear them.")
             found = explain(logits, samplers, tokens, written, draws, seed)
             pieces = [f"{tokens[token]} " for token in written]
             words = ["--logits", *map(repr, logits), "--tokens", *map(show_typed, tokens)]
@@ -114,7 +115,7 @@ class Playground:
         elif asked["model"] in self.catalog.models:
             run, words = _named(asked["model"]), [asked["model"]]
         else:
-            raise ValueError("That model was not named when the board started.")
+            raise InputError("That model was not named when the board started.")
         prompt = run.prompt if asked["prompt"] is None else asked["prompt"]
         limits.check("characters of a prompt in the tab", len(prompt), least=0)
         return run, [*words, "--prompt", show_typed(prompt)], prompt, _trail(run, prompt)
@@ -139,7 +140,7 @@ def _trail(run: Run, prompt: str) -> Trail:
 def _samplers(asked: Asked) -> list[Sampler]:
     """Built-in stages only: a request never names code."""
     if not 1 <= len(asked["settings"]) <= 2 or any(setting.keys() - set(FIELDS) for setting in asked["settings"]):
-        raise ValueError(f"Give one or two settings, of {', '.join(FIELDS)}.")
+        raise InputError(f"Give one or two settings, of {', '.join(FIELDS)}.")
     samplers = {sampler.label: sampler for sampler in (Sampler(**setting) for setting in asked["settings"])}
     limits.check("beams in the tab", max(sampler.num_beams for sampler in samplers.values()))
     return list(samplers.values())
@@ -156,10 +157,10 @@ def _typed(text: str) -> tuple[list[str], list[float]]:
             logits.append(float(words[-1]))
         except ValueError:
             cure = "Write a decimal point." if re.fullmatch(r"-?\d+,\d+", words[-1]) else "Write it as: the 2.5"
-            raise ValueError(f"Line {number} does not end in a logit. {cure}") from None
+            raise InputError(f"Line {number} does not end in a logit. {cure}") from None
         tokens.append(" ".join(words[:-1]) or str(len(tokens)))
     if not logits:
-        raise ValueError("Type a token and its logit on each line, as in: the 2.5")
+        raise InputError("Type a token and its logit on each line, as in: the 2.5")
     limits.check("logits in the tab", len(logits))
     return tokens, logits
 

@@ -14,6 +14,7 @@ from werkzeug import Request
 
 from minigpt import limits
 from minigpt.board.catalog import Catalog
+from minigpt.limits import InputError
 from minigpt.runs.events import TAB
 
 STATIC = Path(__file__).parent / "static"
@@ -74,7 +75,7 @@ def _json(answer: Callable[[dict[str, Any]], Any]) -> Any:
     def respond(request: Request) -> Any:
         try:
             if request.method != "POST" or request.mimetype != "application/json":  # which another site cannot send
-                raise ValueError("This takes JSON, by POST.")
+                raise InputError("This takes JSON, by POST.")
             body = request.stream.read(limits.MOST["bytes of a request"] + 1)
             limits.check("bytes of a request", len(body), least=0)
             result, status = json.dumps(answer(json.loads(body)), allow_nan=False), 200

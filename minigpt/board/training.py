@@ -15,6 +15,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 
 from minigpt import limits
 from minigpt.board.catalog import Catalog
+from minigpt.limits import InputError
 from minigpt.runs.events import TAB, records
 from minigpt.scores.meanings import MEANINGS
 from minigpt.support.display import show_text
@@ -71,7 +72,7 @@ def _values(logs: list[Path]) -> Iterator[tuple[int, Any]]:
             try:
                 event = Event.FromString(data)
             except DecodeError:
-                raise ValueError(f"{file} is damaged. The playground may still work on this run.") from None
+                raise InputError(f"{file} is damaged. The playground may still work on this run.") from None
             yield from ((event.step, value) for value in event.summary.value)
 
 
@@ -93,7 +94,7 @@ def _from_samples(catalog: Catalog, run: str) -> dict[int, Any]:
             sample = json.loads(line)
             grouped[sample["step"], sample["epoch"], sample["prompt"]][sample["sampler"]].append(sample["text"])
         except (ValueError, KeyError, TypeError):
-            raise ValueError(
+            raise InputError(
                 f"{file} is damaged at line {number}. The playground may still work on this run."
             ) from None
     found = {}

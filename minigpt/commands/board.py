@@ -8,6 +8,7 @@ from pathlib import Path
 from tensorboard import default, program
 
 from minigpt.board.plugin import Loader
+from minigpt.limits import InputError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,11 +23,11 @@ def run(flags: Namespace) -> None:
     if folder.startswith("hf:") or Path(folder, "config.json").is_file():
         folder, models = "runs", [folder, *models]
     if missing := [name for name in models if not name.startswith("hf:") and not Path(name).exists()]:
-        raise ValueError(f"There is no model at {missing[0]}. Give a folder, or hf:OWNER/MODEL.")
+        raise InputError(f"There is no model at {missing[0]}. Give a folder, or hf:OWNER/MODEL.")
     if folder != "runs" and not Path(folder).is_dir():
-        raise ValueError(f"There is no folder {folder}. Give one that holds runs.")
+        raise InputError(f"There is no folder {folder}. Give one that holds runs.")
     if not 0 <= (flags.port or 0) < 2**16:
-        raise ValueError(f"--port must be from 0 to 65535, not {flags.port}.")
+        raise InputError(f"--port must be from 0 to 65535, not {flags.port}.")
     logging.getLogger("tensorboard").setLevel(logging.ERROR)
     board = program.TensorBoard(plugins=list(dict.fromkeys([*default.get_plugins(), Loader])))
     board.configure(

@@ -13,8 +13,9 @@ from minigpt.commands.flags import (
 )
 from minigpt.corpora.tokenizer import normalise
 from minigpt.decoding.explanation import Explanation, explain
+from minigpt.limits import InputError
 from minigpt.runs.loading import load
-from minigpt.support.arguments import add_prompt_flags, chosen_seed, given_prompt
+from minigpt.support.arguments import Once, add_prompt_flags, chosen_seed, given_prompt
 from minigpt.support.display import read_typed
 from minigpt.support.files import refuse_overwriting
 from minigpt.support.process import quick_imports
@@ -25,9 +26,30 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("run", nargs="?", metavar="RUN", help=RUN_HELP)
     add_prompt_flags(parser, "Explain the token after this text.")
-    add("--logits", type=float, nargs="+", metavar="X", help="Explain these logits, with no run. (default: none)")
-    add("--tokens", type=read_typed, nargs="+", metavar="TEXT", help="A name for each logit. (default: 0, 1, 2, ...)")
-    add("--history", type=read_typed, nargs="+", metavar="TEXT", help="The --tokens written so far. (default: none)")
+    add(
+        "--logits",
+        type=float,
+        nargs="+",
+        action=Once,
+        metavar="X",
+        help="Explain these logits, with no run. (default: none)",
+    )
+    add(
+        "--tokens",
+        type=read_typed,
+        nargs="+",
+        action=Once,
+        metavar="TEXT",
+        help="A name for each logit. (default: 0, 1, 2, ...)",
+    )
+    add(
+        "--history",
+        type=read_typed,
+        nargs="+",
+        action=Once,
+        metavar="TEXT",
+        help="The --tokens written so far. (default: none)",
+    )
     add(
         "--written",
         type=int,
@@ -48,7 +70,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(flags: Namespace) -> None:
     if (flags.run is None) == (flags.logits is None):
-        raise ValueError("Give either a run or --logits, as in: minigpt explain --logits 3 2 1 --top_p 0.9")
+        raise InputError("Give either a run or --logits, as in: minigpt explain --logits 3 2 1 --top_p 0.9")
     if flags.plot:
         refuse_overwriting(flags.plot, [Path(name) for name in (flags.run, flags.prompt_file) if name])
     explanation = _explain(flags)
@@ -66,14 +88,14 @@ def _explain(flags: Namespace) -> Explanation:
     prompt, settings, seed = given_prompt(flags), given_settings(flags) or None, chosen_seed(flags.seed)
     if flags.run is not None:
         if flags.tokens or flags.history:
-            raise ValueError("--tokens and --history go with --logits. A run has its own tokens, and takes a --prompt.")
+            raise InputError("--tokens and --history go with --logits. A run has its own tokens, and takes a --prompt.")
         return load(flags.run, flags.device, flags.chat).explain(
             prompt, settings, flags.draws, seed, flags.rows, flags.length, flags.written
         )
     if prompt is not None or flags.written:
-        raise ValueError("--prompt and --written need a run. With --logits, use --history.")
+        raise InputError("--prompt and --written need a run. With --logits, use --history.")
     tokens = [normalise(token) for token in flags.tokens or map(str, range(len(flags.logits)))]
     written = [normalise(token) for token in flags.history or ()]
     if unknown := set(written) - set(tokens):
-        raise ValueError(f"--history has {min(unknown)!r}, which is not one of the --tokens.")
+        raise InputError(f"--history has {min(unknown)!r}, which is not one of the --tokens.")
     return explain(flags.logits, settings, tokens, list(map(tokens.index, written)), flags.draws, seed, flags.rows)

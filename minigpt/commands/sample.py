@@ -12,6 +12,7 @@ from minigpt.commands.flags import (
     print_json,
 )
 from minigpt.decoding.settings import samplers_from
+from minigpt.limits import InputError
 from minigpt.runs.loading import load
 from minigpt.support.arguments import add_prompt_flags, chosen_seed, given_prompt
 from minigpt.support.display import read_typed, show_text
@@ -21,7 +22,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("run", metavar="RUN", help=RUN_HELP)
     add_prompt_flags(parser, "The text to continue.")
-    add("--length", type=int, default=200, metavar="N", help="Characters to write. (default: %(default)s)")
+    add(
+        "--length",
+        type=int,
+        metavar="N",
+        help="The most characters to write. (default: 200, or room for a whole record)",
+    )
     add("--samples", type=int, default=1, metavar="N", help="Samples to write. (default: %(default)s)")
     add("--seed", type=int, default=0, metavar="N", help="The same seed writes the same. -1 is fresh. (default: 0)")
     add(
@@ -40,7 +46,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(flags: Namespace) -> None:
     sampler, *others = samplers_from(given_settings(flags) or [{}])
     if others:
-        raise ValueError("minigpt sample writes with one setting. Give either sampler flags or one in --samplers.")
+        raise InputError("minigpt sample writes with one setting. Give either sampler flags or one in --samplers.")
     trained = load(flags.run, flags.device, flags.chat)
     prompt, seed = given_prompt(flags), chosen_seed(flags.seed)
     prompt = trained.prompt if prompt is None else prompt

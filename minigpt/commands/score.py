@@ -5,6 +5,7 @@ import io
 import itertools
 import math
 import statistics
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,14 +19,15 @@ from minigpt.commands.flags import (
     given_settings,
     print_json,
 )
-from minigpt.corpora.reading import read_files
-from minigpt.corpora.splitting import joined
+from minigpt.corpora.listing import list_files
+from minigpt.corpora.reading import Reader
 from minigpt.decoding.settings import samplers_from, sweep
+from minigpt.limits import InputError
 from minigpt.runs.loading import load
 from minigpt.runs.run import Run
 from minigpt.runs.trained import TrainedRun
 from minigpt.scores.meanings import MEANINGS, OF_SAMPLES, OF_TEXTS, PER_TOKEN, as_text
-from minigpt.support.arguments import add_prompt_flags, chosen_seed, given_prompt
+from minigpt.support.arguments import Once, add_prompt_flags, chosen_seed, given_prompt
 from minigpt.support.display import show_line, show_typed
 from minigpt.support.files import refuse_overwriting, require_picture, write_output
 from minigpt.support.page import Page
@@ -38,7 +40,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("runs", nargs="+", metavar="RUN", help=f"{RUN_HELP} Several, such as seeds, are averaged.")
     add_prompt_flags(parser, "Score the texts that follow this one.")
     add("--truth", metavar="RUN", help="A model with the same tokens to stand as the truth. (default: the language)")
-    add("--text", type=Path, metavar="FILE", help="Give the loss of this file or folder, and no more. (default: none)")
+    add(
+        "--text",
+        type=Path,
+        action=Once,
+        metavar="FILE",
+        help="Give the loss of this file or folder, and no more. (default: none)",
+    )
     add("--encoding", default="utf-8", metavar="NAME", help="The encoding of --text. (default: %(default)s)")
     add("--field", default="text", metavar="NAME", help="The text's key in a .jsonl --text. (default: %(default)s)")
     add("--length", type=int, metavar="N", help="Tokens in each text. (default: 32, or 24 for a pretrained model)")
@@ -68,9 +76,7 @@ def run(flags: Namespace) -> None:
     settings = (sweep(len(first.tokenizer)) if flags.sweep else []) + given_settings(flags)
     samplers = samplers_from(settings) if settings else first.samplers
     prompt = first.prompt if prompt is None else prompt
-    text = flags.text and joined(
-        [each for file in read_files(flags.text, flags.encoding, flags.field, 2) for each in file]
-    )
+    text = _read_text(flags, first) if flags.text else None
     with progress_bar("Scoring", len(runs)) as advance:
         results = [
             run.score(samplers, flags.windows, prompt, flags.length, flags.texts, seed + i, truth, advance)
@@ -101,26 +107,33 @@ def run(flags: Namespace) -> None:
         _page(title, result).show(Terminal())
 
 
+def _read_text(flags: Namespace, run: Run) -> str:
+    listing = list_files(flags.text)
+    if listing.skipped:
+        print(listing.about_skipped(), file=sys.stderr)
+    return run.join(Reader(flags.encoding, flags.field, flag_prefix="--").read(listing.files))
+
+
 def _check(flags: Namespace, runs: Sequence[Run], truth: Run | None) -> None:
     for a, b in itertools.combinations(runs, 2):
         if not (isinstance(a, TrainedRun) and isinstance(b, TrainedRun)):
-            raise ValueError(
+            raise InputError(
                 "Only runs that trained on one corpus are averaged. Score pretrained models one at a time."
             )
         if not a.same_corpus(b):
-            raise ValueError(f"{a.path} and {b.path} trained on different corpora. Score them one at a time.")
+            raise InputError(f"{a.path} and {b.path} trained on different corpora. Score them one at a time.")
         if a.same_run(b):
-            raise ValueError(f"{a.path} and {b.path} are of one run, so they are not two seeds. Give each run once.")
+            raise InputError(f"{a.path} and {b.path} are of one run, so they are not two seeds. Give each run once.")
     for output in filter(None, (flags.plot, flags.csv)):
         refuse_overwriting(
             output, [*(file for run in (*runs, truth) if run for file in run.files()), Path(flags.prompt_file or "")]
         )
     if flags.text and (truth or flags.sweep or flags.plot or flags.csv or given_settings(flags)):
-        raise ValueError("--text gives the model's loss, which no sampler changes. Leave out the flags for samplers.")
+        raise InputError("--text gives the model's loss, which no sampler changes. Leave out the flags for samplers.")
     if flags.plot:
         require_picture(flags.plot)
         if not runs[0].language and not truth:
-            raise ValueError("--plot needs the truth, and a text has none. Name a better model with --truth.")
+            raise InputError("--plot needs the truth, and a text has none. Name a better model with --truth.")
 
 
 def _across(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

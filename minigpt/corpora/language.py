@@ -14,9 +14,11 @@ import torch
 
 from minigpt import limits
 from minigpt.corpora.chain import TINY, Beliefs, Chain, Floats, Ints
+from minigpt.corpora.framing import Framing
 from minigpt.corpora.language_file import Definition, Rule, read_language
 from minigpt.corpora.tokenizer import Vocabulary
 from minigpt.corpora.windows import Validation
+from minigpt.limits import InputError
 from minigpt.support.streams import Purpose, stream
 
 BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "languages").glob("*.yaml"))}
@@ -51,20 +53,26 @@ class Language:
     def load(cls, source: str | os.PathLike[str]) -> "Language":
         """A built-in language by its name, or a YAML file."""
         path = BUILT_IN.get(source, Path(source)) if isinstance(source, str) else Path(source)
+        if path.is_dir():
+            raise InputError(f"{source} is a folder, not a language. To learn the text in it, use --text.")
         if not path.is_file():
-            raise ValueError(
+            raise InputError(
                 f"{source} is no built-in language and no file. Give a YAML file, or one of: {', '.join(BUILT_IN)}."
             )
         definition = read_language(path)
         try:
             return cls(path.stem, definition)
-        except ValueError as error:
-            raise ValueError(f"{path}: {'prompt: ' if definition.prompt else ''}{error}") from None
+        except InputError as error:
+            raise InputError(f"{path}: {'prompt: ' if definition.prompt else ''}{error}") from None
 
     @cached_property
     def lead_in(self) -> str:
         """What comes before a beginning: a text that leaves the language in its first state, between phrases."""
         return self.tokenizer.decode(self.chain.lead_in(32, stream(Purpose.LEAD_IN)))
+
+    @cached_property
+    def framing(self) -> Framing:
+        return Framing(tuple(self.tokenizer.encode(self.lead_in)))
 
     def next_token_probs(self, context: str) -> dict[str, float]:
         """The truth: the next token's exact distribution, given this context and nothing before it."""
@@ -72,7 +80,7 @@ class Language:
         for _, t, probs in self.chain.truth(np.array([ids], dtype=np.int64)):
             if not probs.any():
                 before, culprit = self.tokenizer.decode(ids[: t - 1][-20:]), self.tokenizer.tokens[ids[t - 1]]
-                raise ValueError(
+                raise InputError(
                     f"The language {self.name} cannot produce this text: {culprit!r} (character {t}) "
                     f"is impossible after {before!r}."
                 )

@@ -1,6 +1,7 @@
 """Reads the two YAML forms of a language. Every mistake is reported with its file and line."""
 
 import math
+import re
 import unicodedata
 from pathlib import Path
 from typing import NamedTuple, NoReturn
@@ -9,6 +10,7 @@ import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from minigpt import limits
+from minigpt.limits import InputError
 from minigpt.support.yaml_limits import read_yaml, text_loader, yaml_problem
 
 
@@ -28,18 +30,34 @@ class Definition(NamedTuple):
 
 
 def read_language(path: Path) -> Definition:
+    try:
+        return _read(path)
+    except InputError:
+        if path.suffix.lower() in (".yaml", ".yml") or _names_a_form(path):
+            raise
+        raise InputError(
+            f"{path} is not a language, which is a YAML file. To learn it as a text, use --text."
+        ) from None
+
+
+def _names_a_form(path: Path) -> bool:
+    with open(path, "rb") as file:
+        return bool(re.search(rb"(phrases|states) *:", file.read(2**16)))
+
+
+def _read(path: Path) -> Definition:
     data = read_yaml(path)
     try:
         return _definition(yaml.compose(data, text_loader(data)))
     except yaml.YAMLError as error:
-        raise ValueError(f"{path}: {yaml_problem(error)}") from None
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise InputError(f"{path}: {yaml_problem(error)}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def _definition(root: Node | None) -> Definition:
     if root is None:
-        raise ValueError("the file is empty. A language needs `phrases:` or `states:`.")
+        raise InputError("the file is empty. A language needs `phrases:` or `states:`.")
     top = _mapping(root, "`phrases:` or `states:`", allowed=("description", "prompt", "phrases", "states"))
     if ("phrases" in top) == ("states" in top):
         _fail(root, "a language needs either `phrases:` or `states:`, and not both.")
@@ -146,4 +164,4 @@ def _weight(node: Node) -> float:
 
 
 def _fail(node: Node, problem: str) -> NoReturn:
-    raise ValueError(f"line {node.start_mark.line + 1}: {problem}")
+    raise InputError(f"line {node.start_mark.line + 1}: {problem}")

@@ -2,138 +2,132 @@
 
 import gzip
 import json
-import os
 import re
 import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import webencodings
 
 from minigpt import limits
+from minigpt.corpora.listing import PLAIN, RECORDS, REFUSED, kind_of
 from minigpt.corpora.tokenizer import normalise
+from minigpt.limits import InputError
+from minigpt.support.display import show_argument
 
-PLAIN = (".txt", ".md")
-_TABLE = "Save the column to learn as a .txt file with a row on each line, or as .jsonl."
-_DOCUMENT = "Save it as plain text (.txt) from the program that made it"
-UNREAD = {
-    **dict.fromkeys((".csv", ".tsv", ".xlsx", ".xls", ".parquet"), f"is a table. {_TABLE}"),
-    **dict.fromkeys((".docx", ".doc", ".odt", ".rtf", ".epub"), f"is a formatted document. {_DOCUMENT}."),
-    ".pdf": f"is a formatted document. {_DOCUMENT}, or convert it with pdftotext.",
-    ".zip": "is an archive. Unpack it, and give the folder.",
-    ".json": "would teach JSON's syntax. Save it as .jsonl, with one record on each line.",
-}
+NOT_TEXT = re.compile(r"[\d\W_]*|[\w-]*\d[\w-]*|\w+://\S*")  # a number or a date, an id, an address
 
 
-def read_files(path: Path, encoding: str, field: str, format: int) -> list[list[str]]:
-    """Each file's documents. Runs of format 1 read every file as plain text, and followed no links."""
-    if webencodings.lookup(encoding) is None:
-        raise ValueError(
-            f"Unknown --data.encoding {encoding!r}. Try utf-8, cp1252, cp1254 (Turkish) or windows-949 (Korean)."
-        )
-    if not path.exists():
-        raise FileNotFoundError(f"There is no text file or folder at {path}. Give its path with --text.")
-    files = text_files(path, format)
-    room = limits.MOST["bytes of text"]
-    limits.check("bytes of text", sum(file.stat().st_size for file in files), least=0)
-    found = []
-    for file in files:
-        kind = _kind(file) if format > 1 else ".txt"
-        if kind in UNREAD:
-            raise ValueError(f"{file} {UNREAD[kind]}")
-        data = _unpacked(file, room) if format > 1 and file.suffix.lower() == ".gz" else file.read_bytes()
-        room -= len(data)
-        text = _decoded(data, file, encoding)
-        found.append(_records(text, file, field) if kind == ".jsonl" else [normalise(text)])
-    return found
+class Contents(NamedTuple):
+    """What one file holds. A plain file is one document, and a .jsonl file has a document per record."""
+
+    documents: list[str]
+    are_records: bool
 
 
-def text_files(path: Path, format: int = 2) -> list[Path]:
-    """In the order of their names, without hidden ones. A folder that is linked twice is read once."""
-    if not path.is_dir():
-        return [path]
-    files, seen = [], {path.resolve()}
-    for parent, children, names in os.walk(path, followlinks=True, onerror=_raise):
-        folders = sorted((Path(parent, name) for name in children if name[0] != "."), key=lambda f: (f.is_symlink(), f))
-        children.clear()
-        for folder in folders:
-            if folder.resolve() not in seen and (format > 1 or not folder.is_symlink()):
-                seen.add(folder.resolve())
-                children.append(folder.name)
-        files += [Path(parent, name) for name in names if name[0] != "."]
-    if format == 1:
-        readable = [file for file in files if file.suffix.lower() in PLAIN and file.is_file()]
-    else:
-        readable = [file for file in files if _kind(file) in (*PLAIN, ".jsonl")]
-    if not readable:
-        hints = (f" {file.name} {UNREAD[_kind(file)]}" for file in files if _kind(file) in UNREAD)
-        raise ValueError(
-            f"{path} holds no .txt, .md or .jsonl file.{next(hints, ' Give a folder that does, or a file.')}"
-        )
-    return sorted(readable, key=Path.as_posix)
+@dataclass(frozen=True)
+class Reader:
+    encoding: str = "utf-8"
+    field: str = "text"
+    """The key under which a record holds its text."""
+    flag_prefix: str = "--data."
+    """How the command at hand spells these two settings, for the advice in an error."""
+
+    def __post_init__(self) -> None:
+        if webencodings.lookup(self.encoding) is None:
+            raise InputError(
+                f"Unknown {self.flag_prefix}encoding {self.encoding!r}. "
+                "Try utf-8, cp1252, cp1254 (Turkish) or windows-949 (Korean)."
+            )
+
+    def read(self, files: Sequence[Path]) -> list[Contents]:
+        for file in files:
+            if kind_of(file) in REFUSED:
+                raise InputError(f"{file} {REFUSED[kind_of(file)]}")
+        return [
+            Contents(self.records(text, file), True) if kind_of(file) in RECORDS else Contents([normalise(text)], False)
+            for file, text in zip(files, self.texts(files), strict=True)
+        ]
+
+    def texts(self, files: Sequence[Path]) -> Iterator[str]:
+        """Unpacks and decodes each file, within one limit for all of them."""
+        limits.check("bytes of text", sum(file.stat().st_size for file in files), least=0)
+        bytes_read = 0
+        for file in files:
+            data = _unpack(file, bytes_read) if file.suffix.lower() == ".gz" else file.read_bytes()
+            bytes_read += len(data)
+            yield self._decode(data, file)
+
+    def records(self, text: str, file: Path) -> list[str]:
+        documents = []
+        for number, record in _parse_lines(text, file):
+            place = f"{file}, line {number}"
+            if not isinstance(record, dict) or not isinstance(record.get(self.field), str):
+                raise InputError(f"{place}: this record has no text under {self.field!r}. {self._cure(text, file)}")
+            if re.search("[\0\ud800-\udfff]", record[self.field]):
+                raise InputError(f"{place}: the text holds a NUL or half a character. Mend or drop the record.")
+            documents.append(normalise(record[self.field]))
+        return documents
+
+    def _cure(self, text: str, file: Path) -> str:
+        """Advises another field only if the first thousand records all hold a text under it."""
+        records = [record if isinstance(record, dict) else {} for _, record in islice(_parse_lines(text, file), 1000)]
+        sizes = {}
+        for key in records[0].keys() - {self.field}:
+            values: list[Any] = [record.get(key) for record in records]
+            if all(isinstance(value, str) for value in values):
+                sizes[key] = sum(len(value) for value in values if not NOT_TEXT.fullmatch(value))
+        if any(sizes.values()):
+            longest = max(sizes, key=sizes.__getitem__)
+            return f"To learn another key's text, add {self.flag_prefix}field {show_argument(longest)}"
+        return f'Every line needs its whole text as one string, as in {{"{self.field}": "..."}}.'
+
+    def _decode(self, data: bytes, file: Path) -> str:
+        try:
+            text = str(webencodings.decode(data, self.encoding, errors="strict")[0])
+        except UnicodeDecodeError:
+            if b"\0" in data:
+                raise self._binary(file) from None
+            raise InputError(
+                f"{file} is not {self.encoding} text. Name its encoding, as in {self.flag_prefix}encoding cp1254 "
+                "(Turkish), cp1252 (Western Europe) or windows-949 (Korean)."
+            ) from None
+        if "\0" in text:
+            raise self._binary(file)
+        return text
+
+    def _binary(self, file: Path) -> InputError:
+        advice = "Give a plain text file."
+        if kind_of(file) in (*PLAIN, *RECORDS) and not self.encoding.lower().startswith("utf-16"):
+            advice = f"If it is UTF-16 with no BOM, add {self.flag_prefix}encoding utf-16le."
+        return InputError(f"{file} is a binary file, not text. {advice}")
 
 
-def _kind(file: Path) -> str:
-    suffix = Path(file.name.lower().removesuffix(".gz")).suffix
-    return ".jsonl" if suffix == ".ndjson" else suffix
-
-
-def _unpacked(file: Path, room: int) -> bytes:
-    parts, most = [], limits.MOST["bytes of text"]
+def _unpack(file: Path, bytes_read: int) -> bytes:
+    parts = []
     try:
         with gzip.open(file) as stream:
             while part := stream.read(2**24):
                 parts.append(part)
-                room -= len(part)
-                limits.check("bytes of text", most - room, least=0)
+                bytes_read += len(part)
+                limits.check("bytes of text", bytes_read, least=0)
     except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise ValueError(f"{file} is damaged, or is not a gzip file. Fetch it again, or unpack it yourself.") from None
+        raise InputError(f"{file} is damaged, or is not a gzip file. Fetch it again, or unpack it yourself.") from None
     return b"".join(parts)
 
 
-def _decoded(data: bytes, file: Path, encoding: str) -> str:
-    try:
-        text, _ = webencodings.decode(data, encoding, errors="strict")
-    except UnicodeDecodeError:
-        raise ValueError(
-            f"{file} is not {encoding} text. If it is not a binary file, name its encoding, "
-            "as in --data.encoding cp1254 (Turkish) or windows-949 (Korean)."
-        ) from None
-    if "\0" in text:
-        raise ValueError(
-            f"{file} is a binary file, not text. If it is UTF-16 with no BOM, add --data.encoding utf-16le."
-        )
-    return str(text)
-
-
-def _records(text: str, file: Path, field: str) -> list[str]:
-    documents = []
+def _parse_lines(text: str, file: Path) -> Iterator[tuple[int, Any]]:
+    """Yields the number and the JSON value of each line that is not blank."""
     for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
         if not line.strip():
             continue
         try:
-            record = json.loads(line)
+            yield number, json.loads(line)
         except (ValueError, RecursionError) as error:
             problem = getattr(error, "msg", "too large")
-            raise ValueError(
+            raise InputError(
                 f"{file}, line {number}: not valid JSON ({problem}). Each line must be one record."
             ) from None
-        if not isinstance(record, dict) or not isinstance(record.get(field), str):
-            keys = (
-                [key for key, value in record.items() if isinstance(value, str)][:10]
-                if isinstance(record, dict)
-                else []
-            )
-            cure = (
-                f"Name another with --data.field: {', '.join(keys)}." if keys else f'Write it as {{"{field}": "..."}}.'
-            )
-            raise ValueError(f"{file}, line {number}: this record has no text under {field!r}. {cure}")
-        if re.search("[\0\ud800-\udfff]", record[field]):
-            raise ValueError(
-                f"{file}, line {number}: the text holds a NUL or half a character. Mend or drop the record."
-            )
-        documents.append(normalise(record[field]))
-    return documents
-
-
-def _raise(error: OSError) -> None:
-    raise error

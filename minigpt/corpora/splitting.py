@@ -1,52 +1,74 @@
 """Which part of a text is held out. It never depends on the seed, so that runs compare."""
 
-import unicodedata
+from collections import Counter
 
-from rich.cells import cell_len
-
+from minigpt.corpora.reading import Contents
 from minigpt.support.streams import Purpose, stream
 
 MOST_HELD_OUT_ITEMS = 1000
-MANY_RECORDS = 20
+FEWEST_RECORDS = 10  # with fewer, a tenth of them is less than one
+SEARCHED_DOCUMENTS, SEARCHED_SIZE = (
+    20,
+    100,
+)  # so many held-out documents, of this size or more, are looked for inside others
 
 
-def looks_like_a_list(documents: list[str]) -> bool:
-    """Many short lines, few of which end as a sentence or a line of verse does."""
-    starts = items_of([document[:200_000] for document in documents[:20_000]])
-    if len(starts) < 50 or max(map(len, starts)) > 200:
-        return False
-    punctuated = sum(unicodedata.category(line[-1]) == "Po" for line in starts)
-    return sum(map(cell_len, starts)) <= 24 * len(starts) and punctuated <= len(starts) / 5
-
-
-def items_of(documents: list[str]) -> list[str]:
+def lines_of(documents: list[str]) -> list[str]:
+    """Returns the lines that are not blank, without the spaces at their ends."""
     return [item for document in documents for line in document.split("\n") if (item := line.strip())]
 
 
-def split_items(items: list[str], hold_out: bool = True) -> tuple[str, str]:
-    """Shuffled from their sorted order, so that the file's own order makes no difference. Each follows a line's end."""
+def shuffled(items: list[str]) -> list[str]:
+    """Shuffles from the sorted order, so that the order in the file makes no difference."""
     items = sorted(items)
-    items = [items[i] for i in stream(Purpose.HOLD_OUT).permutation(len(items)).tolist()]
-    held = max(1, min(len(items) // 10, MOST_HELD_OUT_ITEMS)) if hold_out else 0
-    return "\n" + "\n".join(items[held:]) + "\n", "\n" + "\n".join(items[:held]) + "\n"
+    return [items[i] for i in stream(Purpose.HOLD_OUT).permutation(len(items)).tolist()]
 
 
-def split_files(files: list[list[str]]) -> tuple[str, str]:
-    """The last tenth of each file or, of a file of many records, a random tenth of those."""
-    train: list[str] = []
-    held_out: list[str] = []
-    for documents in files:
-        if len(documents) >= MANY_RECORDS:
-            held = set(stream(Purpose.HOLD_OUT).permutation(len(documents))[: len(documents) // 10].tolist())
-            for i, document in enumerate(documents):
-                (held_out if i in held else train).append(document)
-        else:
-            for document in documents:
-                train.append(document[: len(document) * 9 // 10])
-                held_out.append(document[len(document) * 9 // 10 :])
-    return joined(train), joined(held_out)
+def split_items(items: list[str]) -> tuple[list[str], list[str]]:
+    """Holds out a tenth of the distinct items of a list, or of the records. All copies of an item go to one side.
+
+    An item that makes up over a hundredth of the whole is the last to be held out, since the model must learn it.
+    """
+    counts = Counter(item.strip() for item in items)
+    common = max(len(items) // 100, min(counts.values(), default=0))
+    distinct = sorted(shuffled(list(counts)), key=lambda item: counts[item] > common)
+    held_out = set(distinct[: max(1, min(len(distinct) // 10, MOST_HELD_OUT_ITEMS))])
+    return [item for item in items if item.strip() not in held_out], [
+        item for item in items if item.strip() in held_out
+    ]
+
+
+def split_prose(files: list[Contents]) -> tuple[list[str], list[str]]:
+    """Holds out the last tenth of each document. Of many records, it holds out whole ones."""
+    records = [document for file in files if file.are_records for document in file.documents]
+    if len(set(records)) >= FEWEST_RECORDS:
+        train, held_out = map(shuffled, split_items(records))
+        files = [file for file in files if not file.are_records]
+    else:
+        train, held_out = [], []
+    for document in (document for file in files for document in file.documents):
+        cut = len(document) * 9 // 10
+        train.append(document[:cut])
+        held_out.append(document[cut:])
+    return train, held_out
+
+
+def without(documents: list[str], held_out: list[str]) -> list[str]:
+    """Removes the documents that are held out too, and a held-out file that was copied from inside a longer one."""
+    unwanted = {document.strip() for document in held_out}
+    documents = [document for document in documents if document.strip() not in unwanted]
+    for part in sorted(unwanted, key=lambda part: (-len(part), part))[:SEARCHED_DOCUMENTS]:
+        if len(part) >= SEARCHED_SIZE:
+            documents = [document.replace(part, "") for document in documents]
+    return documents
 
 
 def joined(documents: list[str]) -> str:
-    """Each starts on a new line."""
-    return "".join([text if text[-1:] in "\n" else text + "\n" for text in documents[:-1]] + documents[-1:])
+    """Joins documents into one text of prose, in which each starts on a new line."""
+    ended = [text if text[-1:] in "\n" else text + "\n" for text in documents[:-1]]
+    return "".join(ended + documents[-1:])
+
+
+def framed(items: list[str], end: str) -> str:
+    """Joins items into one text, with the end character before and after each."""
+    return end + end.join(items) + end

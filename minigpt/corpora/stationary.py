@@ -5,6 +5,8 @@ from collections import deque
 import numpy as np
 from numpy.typing import NDArray
 
+from minigpt.limits import InputError
+
 DENSE = 100  # this few states can all be removed one by one, however many edges that adds
 
 
@@ -66,4 +68,4 @@ def _iterate(out: dict[int, dict[int, float]]) -> NDArray[np.float64]:
         if np.abs(after - jumps).sum() < 1e-13:
             return jumps / leaving
         jumps = (jumps + after) / 2
-    raise ValueError("the states mix too slowly to find their long-run shares. Use fewer, or likelier links.")
+    raise InputError("the states mix too slowly to find their long-run shares. Use fewer, or likelier links.")

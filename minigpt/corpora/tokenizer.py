@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from minigpt import limits
+from minigpt.limits import InputError
 from minigpt.support.display import show_token
 
 Ids = NDArray[np.unsignedinteger[Any]]
@@ -37,13 +38,16 @@ class Vocabulary:
         self.ids = {token: i for i, token in enumerate(self.tokens)}
 
     @classmethod
-    def learned(cls, characters: Sequence[str], text: str, size: int) -> "Vocabulary":
-        """Byte-pair encoding: the commonest pair of tokens in the text becomes a token, until there are `size`."""
+    def learned(cls, characters: Sequence[str], text: str, size: int, apart: str = "") -> "Vocabulary":
+        """Byte-pair encoding: the commonest pair of tokens in the text becomes a token, until there are `size`.
+
+        The character `apart` is never merged with another.
+        """
         from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
         learner = Tokenizer(models.BPE())
         learner.pre_tokenizer = pre_tokenizers.CharDelimiterSplit("\0")
-        words = re.findall(WORD, text)
+        words = re.findall(WORD, text.replace(apart, "\0") if apart else text)
         learner.train_from_iterator(
             ("\0".join(words[start : start + 1000]) for start in range(0, len(words), 1000)),
             trainers.BpeTrainer(
@@ -56,6 +60,11 @@ class Vocabulary:
     def extended(self, characters: Iterable[str]) -> "Vocabulary":
         """With any of these that it lacks, after the tokens that it has."""
         return Vocabulary(dict.fromkeys([*self.tokens, *characters]), self.merges)
+
+    def keeping_apart(self, character: str) -> "Vocabulary":
+        """Returns the same tokens without the merges that hold this character, so that it is always encoded alone."""
+        merges = [merge for merge in self.merges if not character or character not in "".join(merge)]
+        return self if merges == self.merges else Vocabulary(self.tokens, merges)
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -77,20 +86,18 @@ class Vocabulary:
             if self.ids.keys() >= set(spelling):
                 return spelling
         unknown = next(character for character in clean if character not in self.ids)
-        characters = [show_token(token) for token in self.tokens if len(token) == 1]
+        characters = [show_token(token) for token in self.tokens if len(token) == 1 and token != "\0"]
         known = " ".join(characters[:70]) + (" ..." if len(characters) > 70 else "")
-        raise ValueError(f"The character {unknown!r} is not in the vocabulary. Use only these: {known}")
+        raise InputError(f"The character {unknown!r} is not in the vocabulary. Use only these: {known}")
 
-    def encode_long(
-        self, text: str, by_line: bool = False, progress: Callable[[float], None] = lambda size: None
-    ) -> Ids:
-        """For a normalised text of known characters. With `by_line`, the end of a line is always a token alone."""
+    def encode_long(self, text: str, progress: Callable[[float], None] = lambda size: None) -> Ids:
+        """Encodes a normalised text of known characters, in little memory."""
         kind, parts = np.min_scalar_type(len(self) - 1), []
         if not self.merges:
             table = np.zeros(0x110000, dtype=kind)
             table[[ord(token) for token in self.tokens]] = np.arange(len(self))
             return np.concatenate([table[piece] for piece in code_points(text)] or [table[:0]])
-        start, text = 0, text.replace("\n", "\0") if by_line else text
+        start = 0
         while start < len(text):
             words = re.findall(WORD, text[start : start + PIECE])
             if start + PIECE < len(text):
@@ -98,7 +105,7 @@ class Vocabulary:
             if len(self._words) > PIECE:
                 self._words.clear()
             for word in set(words) - self._words.keys():
-                ids = [token.id for token in self._merger.tokenize(word.replace("\0", "\n"))]
+                ids = [token.id for token in self._merger.tokenize(word)]
                 self._words[word] = np.array(ids, dtype=kind).tobytes()
             parts.append(b"".join(map(self._words.__getitem__, words)))
             size = sum(map(len, words))
@@ -109,7 +116,7 @@ class Vocabulary:
     def decode(self, ids: Iterable[int]) -> str:
         numbers = [int(i) for i in ids]
         if numbers and not 0 <= min(numbers) <= max(numbers) < len(self):
-            raise ValueError(f"Token ids go from 0 to {len(self) - 1}.")
+            raise InputError(f"Token ids go from 0 to {len(self) - 1}.")
         return "".join([self.tokens[i] for i in numbers])
 
     def speller(self, prompt: Sequence[int]) -> Callable[[int], str]:

@@ -34,9 +34,9 @@ class Validation:
     def to(self, device: torch.device, non_blocking: bool = False) -> "Validation":
         return Validation(self.inputs.to(device), self.targets.to(device), self.weights.to(device))
 
-    def spread(self, tokens: int) -> "Validation":
+    def spread(self, tokens: float) -> "Validation":
         """Windows from all through it, of about this many tokens at most."""
-        return self[:: math.ceil(self.inputs.numel() / tokens)]
+        return self[:: max(1, math.ceil(self.inputs.numel() / tokens))]
 
     def first(self, batches: int | float | None, ranks: int = 1) -> "Validation":
         """What Lightning's `limit_val_batches` leaves: that many batches for each rank, or that share of them."""
@@ -61,9 +61,9 @@ def consecutive(ids: NDArray[Any], sizes: NDArray[Any], context: int) -> Validat
     return Validation(*(F.pad(part, (0, -len(part) % context)).view(len(part) and -1, context) for part in parts))
 
 
-def by_items(ids: NDArray[Any], sizes: NDArray[np.int32], context: int, line_end: int) -> Validation:
-    """A list cut between its items, as many to a window as fit."""
-    ends, cuts = np.flatnonzero(ids == line_end), [0]
+def by_items(ids: NDArray[Any], sizes: NDArray[np.int32], context: int, end: int) -> Validation:
+    """Cuts a list or records at their end tokens, with as many items in a window as fit."""
+    ends, cuts = np.flatnonzero(ids == end), [0]
     while cuts[-1] < len(ids) - 1:
         last = int(ends[ends.searchsorted(cuts[-1] + context, "right") - 1])
         cuts.append(last if last > cuts[-1] else cuts[-1] + context)  # an item may be longer than the context

@@ -10,6 +10,8 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from torch import Tensor
 
+from minigpt.limits import InputError
+
 Function = TypeVar("Function", bound=Callable[..., Tensor])
 
 
@@ -51,7 +53,7 @@ class Option:
         bounds = f"over {least:g}" if above else f"{least:g} or more" if least > -math.inf else "and finite"
         if most < math.inf:
             bounds = f"over {least:g} and at most {most:g}" if above else f"from {least:g} to {most:g}"
-        raise ValueError(f"{self.name} must be a {'whole ' if whole else ''}number, {bounds}, not {value!r}.")
+        raise InputError(f"{self.name} must be a {'whole ' if whole else ''}number, {bounds}, not {value!r}.")
 
 
 class Seen(NamedTuple):

@@ -17,6 +17,7 @@ from minigpt.decoding.sampler import Sampler
 from minigpt.decoding.settings import Setting, samplers_from
 from minigpt.decoding.shortlists import SHORTLISTS
 from minigpt.decoding.steps import Step, all_listed
+from minigpt.limits import InputError
 from minigpt.support.display import show_token
 from minigpt.support.page import Page
 from minigpt.support.streams import Purpose, stream
@@ -131,10 +132,10 @@ def explain(
     """
     logits = logits.detach().cpu() if isinstance(logits, Tensor) else torch.tensor(logits, dtype=torch.float64)
     if logits.ndim != 1:
-        raise ValueError(f"explain takes one row of logits (V,), not the shape {(*logits.shape,)}.")
+        raise InputError(f"explain takes one row of logits (V,), not the shape {(*logits.shape,)}.")
     names = [str(i) for i in range(len(logits))] if tokens is None else tokens
     if len(names) != len(logits):
-        raise ValueError(f"There are {len(logits)} logits and {len(names)} tokens. Give a name for each.")
+        raise InputError(f"There are {len(logits)} logits and {len(names)} tokens. Give a name for each.")
     limits.check("draws", draws, least=0)
     limits.check_whole("seed", seed, least=0)
     limits.check_whole("rows", rows, least=1)
@@ -150,7 +151,7 @@ def explain(
         beams: list[list[tuple[str, float]]] = []
         if sampler.num_beams > 1:
             if not search:
-                raise ValueError("Beam search looks ahead, so it needs a run and not only logits.")
+                raise InputError("Beam search looks ahead, so it needs a run and not only logits.")
             first, beams = search(sampler)
             probs = F.one_hot(torch.tensor(first), len(logits)).to(logits.dtype)
             effects[-1] = replace(effects[-1], probs=probs, cut=probs == 0)

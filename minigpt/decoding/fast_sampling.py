@@ -15,6 +15,7 @@ from minigpt.decoding import stages
 from minigpt.decoding.declaring import STAGES
 from minigpt.decoding.shortlists import SHORTLISTS, Row, draw_top_p, passing
 from minigpt.decoding.steps import Step, all_listed, run
+from minigpt.limits import InputError
 
 SHORT = 256  # a row this short is cheaper to sort than to be clever about
 LONG = 4096  # and one this long is worth summing in two stages
@@ -105,7 +106,7 @@ def require_finite(maxima: Tensor) -> None:
     """A row's largest logit is NaN if any is, and -inf if the row allows no token."""
     total = maxima if maxima.numel() == 1 else maxima.sum()
     if not math.isfinite(total.item()) and not maxima.isfinite().all():
-        raise ValueError("The logits hold NaN or +inf, or are all -inf in a row, so no token can be drawn.")
+        raise InputError("The logits hold NaN or +inf, or are all -inf in a row, so no token can be drawn.")
 
 
 def _ends_in_a_wide_top_p(steps: Sequence[Step]) -> bool:

@@ -12,6 +12,7 @@ from minigpt.decoding import fast_sampling, penalties  # noqa: F401 - importing 
 from minigpt.decoding.adaptive import Mirostat
 from minigpt.decoding.declaring import STAGES, is_number
 from minigpt.decoding.steps import Step, label_of, run, users_step
+from minigpt.limits import InputError
 
 OPTIONS = {option.name: option for stage in STAGES.values() for option in (stage.option, *stage.also)}
 # Where each engine runs its own stages, after the penalties. * stands for those that it lacks, and then the user's.
@@ -41,13 +42,13 @@ class Sampler(_Options):  # type: ignore[misc]
         for name, option in OPTIONS.items():
             object.__setattr__(self, name, option.checked(getattr(self, name)))
         if not isinstance(self.order, str) or self.order not in ORDERS:
-            raise ValueError(f"order must be one of {', '.join(ORDERS)}, not {self.order!r}.")
+            raise InputError(f"order must be one of {', '.join(ORDERS)}, not {self.order!r}.")
         if not isinstance(self.custom, Mapping) or not all(
             callable(function) and is_number(value) for function, value in self.custom.items()
         ):
-            raise ValueError("custom must map each stage's function to a number, as in {top_a: 0.2}.")
+            raise InputError("custom must map each stage's function to a number, as in {top_a: 0.2}.")
         if self.mirostat_tau and self.num_beams > 1:
-            raise ValueError("mirostat_tau adapts to what it draws, and num_beams draws nothing. Use one of them.")
+            raise InputError("mirostat_tau adapts to what it draws, and num_beams draws nothing. Use one of them.")
 
     def probs(self, logits: Tensor, history: Any = None) -> Tensor:
         """The probabilities (..., V) that it draws from, given logits (..., V) and the ids so far (..., T)."""
@@ -69,7 +70,7 @@ class Sampler(_Options):  # type: ignore[misc]
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         """A logits processor for transformers' `generate`: scores (B, V) whose softmax is `probs`."""
         if self.num_beams > 1:
-            raise ValueError("A logits processor cannot search. Give num_beams to transformers' generate itself.")
+            raise InputError("A logits processor cannot search. Give num_beams to transformers' generate itself.")
         fast_sampling.require_finite(scores.amax(-1))
         logits = fast_sampling.shortlist(self.steps, *self.checked(scores, input_ids)).whole(scores.shape[-1])
         return self._mirostat.follow(input_ids, logits) if self.mirostat_tau else logits
@@ -127,7 +128,7 @@ class Sampler(_Options):  # type: ignore[misc]
 
     def _refuse_search(self) -> None:
         if self.search:
-            raise ValueError(
+            raise InputError(
                 f"{self.search.label} has no next-token distribution apart from a generation. Use generate."
             )
 
@@ -136,17 +137,17 @@ class Sampler(_Options):  # type: ignore[misc]
         if not isinstance(logits, Tensor):
             logits = torch.as_tensor(logits)
         if logits.ndim == 0 or logits.shape[-1] == 0:
-            raise ValueError(f"Logits need a last dimension of at least one token, not the shape {(*logits.shape,)}.")
+            raise InputError(f"Logits need a last dimension of at least one token, not the shape {(*logits.shape,)}.")
         logits = logits if logits.dtype in (torch.float32, torch.float64) else logits.float()
         if not self.reads_history:
             return logits, None
         ids = torch.as_tensor(() if history is None else history, device=logits.device)
         if ids.numel() and (ids.is_floating_point() or ids.min() < 0 or ids.max() >= logits.shape[-1]):
-            raise ValueError(f"history must hold token ids, from 0 to {logits.shape[-1] - 1}.")
+            raise InputError(f"history must hold token ids, from 0 to {logits.shape[-1] - 1}.")
         try:
             return logits, ids.long().expand(*logits.shape[:-1], ids.shape[-1])
         except (RuntimeError, IndexError):
-            raise ValueError(
+            raise InputError(
                 f"history {(*ids.shape,)} needs a row for each row of logits {(*logits.shape,)}."
             ) from None
 

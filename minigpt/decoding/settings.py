@@ -14,6 +14,7 @@ from torch import Tensor
 from minigpt import limits
 from minigpt.decoding.declaring import STAGES
 from minigpt.decoding.sampler import OPTIONS, Sampler
+from minigpt.limits import InputError
 from minigpt.support.process import is_users_own
 from minigpt.support.yaml_limits import check_yaml
 
@@ -43,7 +44,7 @@ def samplers_from(settings: Sampler | Sequence[Sampler | Setting]) -> list[Sampl
     by_label: dict[str, Sampler] = {}
     for sampler in samplers:
         if by_label.setdefault(sampler.label, sampler).custom != sampler.custom:
-            raise ValueError(f"Two different settings have the label {sampler.label}. Rename one of the stages.")
+            raise InputError(f"Two different settings have the label {sampler.label}. Rename one of the stages.")
     return _listed(list(by_label.values()))
 
 
@@ -53,7 +54,7 @@ def _listed(settings: Any) -> list[Any]:
         or not settings
         or not all(isinstance(s, Mapping | Sampler) for s in settings)
     ):
-        raise ValueError("--samplers needs a list of settings, as in '[{temperature: 0}, {top_p: 0.9}]'.")
+        raise InputError("--samplers needs a list of settings, as in '[{temperature: 0}, {top_p: 0.9}]'.")
     return _numbers(list(settings))
 
 
@@ -94,7 +95,7 @@ def _sampler(setting: Setting) -> Sampler:
         elif names_code({key: value}) and value is not None:
             custom[_import_stage(key)] = value
         else:
-            raise ValueError(
+            raise InputError(
                 f"Unknown sampler setting {key!r}. Put a space after each colon, "
                 f"and use {', '.join(FIELDS)} or your own module.function."
             )
@@ -110,4 +111,4 @@ def _import_stage(name: str) -> Callable[..., Tensor]:
     except (ImportError, AttributeError, TypeError, ValueError) as error:
         if is_users_own(error):
             raise
-        raise ValueError(f"Cannot import the stage {name}: {error}. Its file belongs in the current folder.") from None
+        raise InputError(f"Cannot import the stage {name}: {error}. Its file belongs in the current folder.") from None

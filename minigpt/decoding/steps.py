@@ -13,6 +13,7 @@ from torch import Tensor
 from minigpt.decoding.adaptive import still_listed
 from minigpt.decoding.declaring import SHARE, Option, Stage
 from minigpt.decoding.stages import or_leader
+from minigpt.limits import InputError
 from minigpt.support.process import IN_YOUR_CODE
 
 
@@ -87,10 +88,10 @@ def users_step(function: Callable[..., Tensor], value: float) -> Step:
             error.add_note(IN_YOUR_CODE)
             raise
         if not isinstance(result, Tensor) or result.shape != logits.shape or not result.is_floating_point():
-            raise ValueError(f"The stage {name} must return logits of the shape that it was given.")
+            raise InputError(f"The stage {name} must return logits of the shape that it was given.")
         result = result.masked_fill(logits == -math.inf, -math.inf)
         if not (result < math.inf).all():
-            raise ValueError(f"The stage {name} returned NaN or +inf. Cut a token by setting it to -inf.")
+            raise InputError(f"The stage {name} returned NaN or +inf. Cut a token by setting it to -inf.")
         return or_leader(logits, result)
 
     def with_history(logits: Tensor, value: float, history: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sampler import Sampler
 from minigpt.decoding.window import Window
 from minigpt.interfaces import Model
+from minigpt.limits import InputError
 
 
 class Trail:
@@ -28,7 +29,7 @@ class Trail:
             self._tokens, self._logits = [], [self.prompt.constrain(self._window.start(self.prompt.ids))[0]]
         for token in written[len(self._tokens) :]:
             if not 0 <= token < len(self._logits[0]):
-                raise ValueError(f"Token ids go from 0 to {len(self._logits[0]) - 1}, so {token} is none.")
+                raise InputError(f"Token ids go from 0 to {len(self._logits[0]) - 1}, so {token} is none.")
             self._logits.append(self._window.feed(torch.tensor([[token]]))[0])
             self._tokens.append(token)
         return self._logits[: len(written) + 1]

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from minigpt import limits
 from minigpt.interfaces import Truth
+from minigpt.limits import InputError
 
 
 class Window:
@@ -20,7 +21,7 @@ class Window:
         self.stride = max(1, model.context // 8) if stride is None else stride
         limits.check_whole("stride", self.stride, least=1)
         if self.stride > model.context:
-            raise ValueError(f"stride can be at most the model's context, {model.context}, not {stride}.")
+            raise InputError(f"stride can be at most the model's context, {model.context}, not {stride}.")
         self.visible = torch.empty(0, dtype=torch.long)
 
     def start(self, prompt: list[int], rows: int = 1) -> Tensor:

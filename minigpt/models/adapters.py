@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from minigpt.interfaces import Cache
+from minigpt.limits import InputError
 from minigpt.models.fast_forward import FastForward
 from minigpt.models.gpt import LayerCache, MiniGPT
 
@@ -19,7 +20,7 @@ class AnyModule:
         logits = self.module(ids.long().to(self.device))
         if not isinstance(logits, Tensor) or logits.shape[:-1] != ids.shape:
             found = tuple(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
-            raise ValueError(f"forward must map ids (B, T) to logits (B, T, V). It gave {found} for {(*ids.shape,)}.")
+            raise InputError(f"forward must map ids (B, T) to logits (B, T, V). It gave {found} for {(*ids.shape,)}.")
         return logits[..., : self.vocabulary].float().cpu()
 
     def new_cache(self) -> Cache:

@@ -31,12 +31,12 @@ class Shape:
 
     def __post_init__(self) -> None:
         if self.block not in ("classic", "modern"):
-            raise ValueError(f"block must be classic or modern, not {self.block!r}.")
+            raise limits.InputError(f"block must be classic or modern, not {self.block!r}.")
         for name in ("vocabulary", "layers", "heads", "width", "context", "expansion"):
             limits.check(name, getattr(self, name))
         multiple = self.heads * (2 if self.block == "modern" else 1)  # rotary turns pairs
         if self.width % multiple:
-            raise ValueError(
+            raise limits.InputError(
                 f"width {self.width} does not split into {self.heads} heads. Use a multiple of {multiple}."
             )
         per_layer = (4 + 2 * self.expansion) * self.width
@@ -157,7 +157,7 @@ class MiniGPT(nn.Module):
         start = cache[0].length if cache else 0
         end = start + ids.shape[1]
         if end > self.context:
-            raise ValueError(f"The model sees {self.context} tokens at most, and was given {end}.")
+            raise limits.InputError(f"The model sees {self.context} tokens at most, and was given {end}.")
         h = self.tokens(ids)  # (B, T, C)
         if torch.is_autocast_enabled(h.device.type):  # or every sum and norm below would stay in float32
             h = h.to(torch.get_autocast_dtype(h.device.type))

@@ -13,10 +13,12 @@ import torch
 from minigpt.corpora.language import Language
 from minigpt.corpora.text import Text
 from minigpt.corpora.tokenizer import Vocabulary
+from minigpt.limits import InputError
 from minigpt.models.gpt import Shape
 from minigpt.runs.folder import keep
+from minigpt.runs.older_formats import OlderText, upgrade_checkpoint
 
-FORMAT = 2
+FORMAT = 3
 KEY = "minigpt"
 
 
@@ -48,7 +50,7 @@ def write_checkpoint(checkpoint: dict[str, Any], path: str | os.PathLike[str]) -
 def read_checkpoint(path: str | os.PathLike[str], of_minigpt: bool = True) -> dict[str, Any]:
     if not Path(path).is_file():
         raise FileNotFoundError(
-            f"There is no checkpoint at {path}. Give a run folder, such as runs/abc, a .ckpt file, or hf:OWNER/MODEL."
+            f"There is no checkpoint at {path}. Give a run folder, such as runs/abc, or a .ckpt file."
         )
     file = io.BytesIO(Path(path).read_bytes())  # closed at once, so that training can replace it
     with warnings.catch_warnings():
@@ -59,13 +61,13 @@ def read_checkpoint(path: str | os.PathLike[str], of_minigpt: bool = True) -> di
             file.seek(0)
             checkpoint = torch.load(file, map_location="cpu", weights_only=True)
         except Exception:  # torch raises whatever its parser trips over
-            raise ValueError(
+            raise InputError(
                 f"{path} is damaged, or holds more than weights and plain values, so it was not loaded. "
                 "Use another checkpoint of the run, such as best.ckpt or last.ckpt."
             ) from None
     about = checkpoint.get(KEY) if isinstance(checkpoint, dict) else None
     if isinstance(about, dict) and isinstance(about.get("format"), int) and about["format"] > FORMAT:
-        raise ValueError(
+        raise InputError(
             f"{path} has format {about['format']}, newer than this version's {FORMAT}. Upgrade MiniGPT Lab to open it."
         )
     if isinstance(about, dict) and about.keys() >= {
@@ -77,37 +79,10 @@ def read_checkpoint(path: str | os.PathLike[str], of_minigpt: bool = True) -> di
         "text",
         "config",
     }:
-        return upgraded(checkpoint)
+        return upgrade_checkpoint(checkpoint, KEY)
     if of_minigpt:
-        raise ValueError(f"{path} is not a MiniGPT Lab checkpoint. Give one of a GPTModule.")
+        raise InputError(f"{path} is not a MiniGPT Lab checkpoint. Give one of a GPTModule.")
     return dict(checkpoint)
-
-
-def upgraded(checkpoint: dict[str, Any]) -> dict[str, Any]:
-    """A checkpoint of any released format, as the current one."""
-    about = checkpoint[KEY]
-    if about["format"] == 1:
-        config = upgraded_config(about["config"])
-        hparams = {"vocabulary": about["shape"]["vocabulary"], "seed": config["seed_everything"], **config["model"]}
-        stopped = any(state.get("stopping_reason") for state in checkpoint["callbacks"].values())
-        text = about["text"] and about["text"] | {"format": 1, "lines": False, "field": "text", "validation": None}
-        about = about | {
-            "format": 2,
-            "merges": [],
-            "config": config,
-            "text": text,
-            "samplers": config["samplers"],
-            "stopped_early": stopped,
-        }
-        checkpoint = checkpoint | {"hyper_parameters": hparams, KEY: about}
-    return checkpoint
-
-
-def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had no settings for these, and always read a text this way."""
-    if config.get("text") and "vocabulary" not in config.get("data", {}):
-        return config | {"data": config.get("data", {}) | {"vocabulary": "characters", "lines": False}}
-    return config
 
 
 def tokenizer_of(about: dict[str, Any]) -> Vocabulary:
@@ -115,6 +90,10 @@ def tokenizer_of(about: dict[str, Any]) -> Vocabulary:
 
 
 def text_of(about: dict[str, Any], path: str | None = None, **changed: Any) -> Text:
-    """A run's text, read as the run read it and with its tokens. The caller compares its hash."""
-    reading = {key: about["text"][key] for key in ("encoding", "lines", "field", "validation", "format")} | changed
-    return Text(path or about["text"]["path"], vocabulary=tokenizer_of(about), **reading)
+    """Reads a run's text as the run read it, with the run's tokens. The caller compares its hash."""
+    record = about["text"]
+    reading = {key: record[key] for key in ("encoding", "field", "validation")} | changed
+    reading |= {"lines": record["layout"] == "list", "records": record["layout"] == "records"}
+    if record["format"] < Text.format:
+        return OlderText(record, path or record["path"], vocabulary=tokenizer_of(about), **reading)
+    return Text(path or record["path"], vocabulary=tokenizer_of(about), **reading)

@@ -14,6 +14,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from minigpt.corpora.tokenizer import WORD, Vocabulary
+from minigpt.limits import InputError
 from minigpt.models.gpt import ROTARY_BASE, MiniGPT, Shape
 from minigpt.models.kernels import RMS_EPSILON
 from minigpt.runs.trained import TrainedRun
@@ -26,14 +27,14 @@ FAINT, FORBIDDING = 1e-5, -1e12
 
 def export(run: TrainedRun, folder: Path) -> None:
     if not run.model.modern:
-        raise ValueError(
+        raise InputError(
             "This run has the classic block, which no architecture in transformers matches. "
             "Train with --model.block modern, the default on text."
         )
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise FileExistsError(f"{folder} exists and is not an empty folder. Export to a new one.")
     tokens = run.tokenizer.extended(NEEDED)
-    special = {"pad_token_id": tokens.ids[UNKNOWN], "eos_token_id": tokens.ids["\n"] if run.is_list else None}
+    special = {"pad_token_id": tokens.ids[UNKNOWN], "eos_token_id": run.framing.end}
     documents = {
         "config.json": _config(run.model.shape, len(tokens)) | special,
         "tokenizer.json": _tokenizer(tokens, run.is_list),

@@ -10,8 +10,7 @@ from filelock import FileLock, Timeout
 
 from minigpt.runs import events
 from minigpt.support import files
-
-HEADER = "MiniGPT Lab run."  # how its config.yaml starts
+from minigpt.support.own_files import is_run_config
 
 
 class RunFolder:
@@ -41,7 +40,7 @@ class RunFolder:
         return any(file.exists() for file in (self.config, self.last, self.best, *self._logs()))
 
     def has_our_config(self) -> bool:
-        return self.config.is_file() and HEADER.encode() in self.config.read_bytes()[:200]
+        return is_run_config(self.config)
 
     def wrote(self, logs: Mapping[str, int]) -> bool:
         """Whether a checkpoint that lists these logs was saved here. Event files' names are unique."""

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from minigpt.limits import InputError
 from minigpt.runs.checkpoint import KEY, read_checkpoint
 from minigpt.runs.folder import RunFolder
 from minigpt.runs.run import Run
@@ -19,14 +20,18 @@ def load(path: str | os.PathLike[str], device: str = "cpu", chat: bool = False) 
         from minigpt.runs.pretrained import PretrainedRun
 
         run = PretrainedRun(os.fspath(path), chat)
+    elif not os.path.exists(path):
+        raise FileNotFoundError(
+            f"There is no checkpoint at {path}. Give a run folder, such as runs/abc, a .ckpt file, or hf:OWNER/MODEL."
+        )
     elif chat:
-        raise ValueError(f"{path} has no chat template. Leave out --chat, which is for pretrained models.")
+        raise InputError(f"{path} has no chat template. Leave out --chat, which is for pretrained models.")
     else:
         run = load_trained(path)
     try:
         run.model.to(device)
     except (RuntimeError, AssertionError, ImportError):
-        raise ValueError(f"The device {device!r} is not available here. Use cpu.") from None
+        raise InputError(f"The device {device!r} is not available here. Use cpu.") from None
     return run
 
 
@@ -48,14 +53,16 @@ def checkpoint_in(path: Path) -> Path:
 def load_trained(path: str | os.PathLike[str]) -> TrainedRun:
     file = Path(path)
     if is_pretrained(path):
-        raise ValueError(f"{path} is a pretrained model, and this needs a run that minigpt-train wrote.")
+        raise InputError(
+            f"{path} is a pretrained model, and this needs a run that minigpt-train wrote, such as runs/book."
+        )
     file = checkpoint_in(file) if file.is_dir() else file
     checkpoint = read_checkpoint(file)
     if checkpoint[KEY]["tokens"] is None:
-        raise ValueError(
+        raise InputError(
             f"{file} trained on data of your own, so it has no tokens. Use GPTModule.load_from_checkpoint."
         )
     try:
         return TrainedRun(file, checkpoint)
     except (KeyError, TypeError, RuntimeError, AttributeError):
-        raise ValueError(f"{file} is damaged: its parts do not fit together. Use another checkpoint.") from None
+        raise InputError(f"{file} is damaged: its parts do not fit together. Use another checkpoint.") from None

@@ -1,5 +1,6 @@
 """A model from Hugging Face, or from a folder that transformers saved. Only this file imports transformers."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -14,6 +15,7 @@ from minigpt.corpora.windows import Validation, consecutive
 from minigpt.decoding import settings
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sampler import Sampler
+from minigpt.limits import InputError
 from minigpt.models.pretrained import Pretrained
 from minigpt.runs.run import Run
 from minigpt.scores.moments import Means
@@ -24,7 +26,7 @@ try:
     from huggingface_hub.utils.tqdm import are_progress_bars_disabled, enable_progress_bars
     from transformers.convert_slow_tokenizer import bytes_to_unicode
 except ImportError:
-    raise ValueError(
+    raise InputError(
         'Pretrained models need transformers. In MiniGPT Lab\'s folder, run: pip install ".[pretrained]"'
     ) from None
 
@@ -38,7 +40,7 @@ class PretrainedRun(Run):
         with _quietly(), _short_errors(name):
             model, tokenizer = _load(name.removeprefix("hf:"), local=not name.startswith("hf:"))
         if chat and not tokenizer.chat_template:
-            raise ValueError(f"{name} has no chat template. Leave out --chat, or use a model made for chat.")
+            raise InputError(f"{name} has no chat template. Leave out --chat, or use a model made for chat.")
         self.model, self.samplers = model.eval(), settings.samplers_from(settings.DEFAULT)
         self.tokenizer = PretrainedTokenizer(tokenizer, min(len(tokenizer), model.config.get_text_config().vocab_size))
         stated = [model.generation_config.eos_token_id, tokenizer.eos_token_id]
@@ -48,16 +50,16 @@ class PretrainedRun(Run):
     def as_model(self) -> Pretrained:
         return Pretrained(self.model, len(self.tokenizer))
 
-    def prepare(self, prompt: str | None = None) -> Prompt:
+    def encode_prompt(self, text: str) -> Prompt:
         """As transformers would split it. An empty one is the token that comes before a document."""
-        text, wrapped = prompt or "", self.tokenizer.wrapped
+        wrapped = self.tokenizer.wrapped
         if self.chat:
             turn = [{"role": "user", "content": text}]
             text = wrapped.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)
         ids = self.tokenizer.encode(text, start=not self.chat)
         beginning = [token for token in (wrapped.bos_token_id, *self.ends) if token is not None][:1]
         if not ids and not beginning:
-            raise ValueError(f"{self.name} has no token to start from. Give a --prompt.")
+            raise InputError(f"{self.name} has no token to start from. Give a --prompt.")
         return Prompt(ids or beginning, self.ends)
 
     def clean(self, text: str) -> str:
@@ -85,8 +87,8 @@ class PretrainedRun(Run):
 class PretrainedTokenizer(ForeignTokenizer):
     def encode(self, text: str, start: bool = True) -> list[int]:
         """With the start token exactly once, if this tokenizer adds one."""
-        if not text.isprintable():
-            text.encode()  # refuses half a character, which a shell makes of bytes that are not UTF-8
+        if re.search("[\ud800-\udfff]", text):  # a shell makes these of bytes that are not UTF-8
+            raise InputError("The text holds half a character. Give it in UTF-8.")
         ids, first = self.wrapped(text, add_special_tokens=False, verbose=False).input_ids, self.wrapped.bos_token_id
         adds_start = start and self.wrapped("a").input_ids[0] == first
         return [first, *ids] if adds_start and ids[:1] != [first] else ids
@@ -138,7 +140,7 @@ def _short_errors(name: str) -> Iterator[None]:
     try:
         yield
     except _NotCausal:
-        raise ValueError(
+        raise InputError(
             f"{name} is not a causal language model, so it has no next token. Try hf:distilbert/distilgpt2."
         ) from None
     except MemoryError:
@@ -163,10 +165,10 @@ def _short_errors(name: str) -> Iterator[None]:
             if any(isinstance(cause, kind) for cause in causes):
                 raise OSError(f"{name} {problem}") from None
         if "trust_remote_code" in str(error):
-            raise ValueError(
+            raise InputError(
                 f"{name} needs code of its own, which is never run here. Use a model that transformers has."
             ) from None
-        raise ValueError(f"{name} could not be loaded: {str(error).strip().partition(chr(10))[0][:200]}") from None
+        raise InputError(f"{name} could not be loaded: {str(error).strip().partition(chr(10))[0][:200]}") from None
 
 
 @contextmanager

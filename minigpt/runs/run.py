@@ -11,6 +11,8 @@ from torch import Tensor, nn
 
 from minigpt import limits
 from minigpt.corpora.language import Language
+from minigpt.corpora.parts import as_one_text, units_of
+from minigpt.corpora.reading import Contents
 from minigpt.corpora.windows import Validation
 from minigpt.decoding.beam_search import beams_as_text
 from minigpt.decoding.explanation import Explanation, explain
@@ -20,6 +22,7 @@ from minigpt.decoding.settings import Setting
 from minigpt.decoding.trail import Trail, retrace
 from minigpt.decoding.writing import Sample, write
 from minigpt.interfaces import Model, Tokenizer
+from minigpt.limits import InputError
 from minigpt.scores.moments import Means
 from minigpt.scores.per_token import TokenScorer
 from minigpt.scores.whole_text import TextScorer, usual_texts
@@ -38,6 +41,8 @@ class Run(ABC):
     """Where samples start unless another prompt is given."""
     language: Language | None = None
     usual_length = 32
+    sample_length = 200
+    """The most characters in a sample, unless another length is given."""
     is_list = chat = False
     samplers: list[Sampler]
     """The settings that it is explained and scored under unless others are given."""
@@ -46,8 +51,18 @@ class Run(ABC):
     def as_model(self) -> Model:
         """`model` as it is now, with any hooks, behind the interface."""
 
+    def prepare(self, prompt: str | None = None) -> Prompt:
+        """Returns the prompt as the model is given it. None stands for the run's own."""
+        text = self.prompt if prompt is None else prompt
+        limits.check_type("prompt", text, str)
+        return self.encode_prompt(text)
+
     @abstractmethod
-    def prepare(self, prompt: str | None = None) -> Prompt: ...
+    def encode_prompt(self, text: str) -> Prompt: ...
+
+    def join(self, files: list[Contents]) -> str:
+        """Returns the contents of files as one text, for `loss`."""
+        return as_one_text(units_of(files, "prose"), "prose")
 
     @abstractmethod
     def clean(self, text: str) -> str:
@@ -60,6 +75,7 @@ class Run(ABC):
     @torch.inference_mode()
     def log_probs(self, text: str) -> list[tuple[str, float]]:
         """Each token from the second on, with its log-probability. A long text is read in consecutive windows."""
+        limits.check_type("text", text, str)
         model, found = self.as_model(), []
         for batch in self.windows(text).batches(vocabulary=len(self.tokenizer)):
             counted, targets = batch.weights > 0, batch.targets.long()
@@ -74,7 +90,7 @@ class Run(ABC):
         """The mean of those in nats a character, and its standard error."""
         windows = self.windows(text)
         if not windows.weights.any():
-            raise ValueError("The text has fewer than two tokens, so there is nothing to predict.")
+            raise InputError("The text has fewer than two tokens, so there is nothing to predict.")
         return TokenScorer(windows, vocabulary=len(self.tokenizer))(self.as_model())[0]
 
     def logits(self, prompt: str | None = None) -> Tensor:
@@ -82,6 +98,7 @@ class Run(ABC):
         return self.trail(prompt).logits()[0]
 
     def next_token_probs(self, prompt: str | None = None, sampler: Sampler | None = None) -> dict[str, float]:
+        limits.check_type("sampler", Sampler() if sampler is None else sampler, Sampler)
         trail = self.trail(prompt)
         probs = (sampler or Sampler()).probs(trail.logits()[0], trail.prompt.ids)
         found = dict.fromkeys(self.tokenizer.tokens, 0.0)
@@ -136,7 +153,7 @@ class Run(ABC):
             try:
                 found.truths["truth"] = seen = self.language.truth_after(given.ids, context)
                 whole = self.language.truth_after(given.ids)
-            except ValueError as error:
+            except InputError as error:
                 found.notes.append(
                     f"{error} So there is no truth {'for all of it' if found.truths else 'to compare with'}."
                 )
@@ -148,7 +165,7 @@ class Run(ABC):
     def generate(
         self,
         prompt: str | None = None,
-        length: int = 200,
+        length: int | None = None,
         samples: int = 1,
         sampler: Sampler | None = None,
         seed: int = 0,
@@ -164,7 +181,7 @@ class Run(ABC):
     def stream(
         self,
         prompt: str | None = None,
-        length: int = 200,
+        length: int | None = None,
         samples: int = 1,
         sampler: Sampler | None = None,
         seed: int = 0,
@@ -173,13 +190,18 @@ class Run(ABC):
     ) -> Iterator[tuple[int, str]]:
         """As `generate`, but yields (sample, new text) while it writes."""
         given, model = self.prepare(prompt), self.as_model()
+        length = self.sample_length if length is None else length
+        limits.check_type("sampler", Sampler() if sampler is None else sampler, Sampler)
         limits.check("length", length, least=0)
         limits.check("samples", samples)
         limits.check("characters in all samples", max(samples, (sampler or Sampler()).num_beams) * length, least=0)
         limits.check_whole("seed", seed, least=0)
-        stops = [self.clean(text) for text in ([stop] if isinstance(stop, str) else stop or ())]
+        stops: list[Any] = list(stop) if isinstance(stop, list | tuple | set) else [] if stop is None else [stop]
+        for text in stops:
+            limits.check_type("stop", text, str)
+        stops = [self.clean(text) for text in stops]
         if not all(stops):
-            raise ValueError("The stop text is empty. Give at least one character, or leave it out.")
+            raise InputError("The stop text is empty. Give at least one character, or leave it out.")
         visible = min(model.context, len(given.ids) + length)
         batch = max(1, min(TOKENS_AT_ONCE // visible, LOGITS_AT_ONCE // len(self.tokenizer)))
         for first in range(0, samples, batch):
@@ -206,9 +228,9 @@ class Run(ABC):
         length, V = self.usual_length if length is None else length, len(self.tokenizer)
         limits.check("length of a scored text", length)
         if truth and list(truth.tokenizer.tokens) != list(self.tokenizer.tokens):
-            raise ValueError(f"{self.path} and {truth.path} have different tokens, so one cannot be the other's truth.")
+            raise InputError(f"{self.path} and {truth.path} have different tokens, so one cannot be the other's truth.")
         if windows is not None and (truth or not self.language):
-            raise ValueError("--windows is for a language's own truth. Here, every score is over the same texts.")
+            raise InputError("--windows is for a language's own truth. Here, every score is over the same texts.")
         if self.language and not truth:
             self.language.truth_after(given.ids)  # refuses a prompt that it cannot produce
         if texts is None:

@@ -7,15 +7,19 @@ from typing import Any
 
 import torch
 
-from minigpt.corpora.language import Language
-from minigpt.corpora.reading import text_files
-from minigpt.corpora.splitting import items_of
+from minigpt.corpora.framing import Framing
+from minigpt.corpora.language import BUILT_IN, Language
+from minigpt.corpora.listing import PLAIN, RECORDS, kind_of, walk
+from minigpt.corpora.parts import END_CHARACTERS, Layout, units_of
+from minigpt.corpora.reading import Contents
+from minigpt.corpora.splitting import framed, lines_of
 from minigpt.corpora.text import Text, windows_of
 from minigpt.corpora.tokenizer import Vocabulary, normalise
 from minigpt.corpora.windows import Validation
 from minigpt.decoding import settings
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sampler import Sampler
+from minigpt.limits import InputError
 from minigpt.models.adapters import CachedGPT
 from minigpt.models.gpt import MiniGPT, Shape
 from minigpt.runs.checkpoint import KEY, identity, text_of, tokenizer_of
@@ -33,7 +37,10 @@ class TrainedRun(Run):
     def __init__(self, path: Path, checkpoint: dict[str, Any]) -> None:
         self.path, self.step, self._about = path, checkpoint["global_step"], checkpoint[KEY]
         self.tokenizer, self.prompt = tokenizer_of(self._about), self._about["prompt"]
-        self.is_list = bool(self._about["text"] and self._about["text"]["lines"])
+        self.layout: Layout = self._about["text"]["layout"] if self._about["text"] else "prose"
+        self.is_list = self.layout == "list"
+        if self._about["text"]:
+            self.sample_length = self._about["text"]["sample_length"]
         self.config: dict[str, Any] = self._about["config"] or {}
         self.model = MiniGPT.from_weights(Shape(**self._about["shape"]), checkpoint["state_dict"])
         # Loading imports no code, so settings with a user's stage are left out.
@@ -48,15 +55,29 @@ class TrainedRun(Run):
     def as_model(self) -> CachedGPT:
         return CachedGPT(self.model)
 
-    def prepare(self, prompt: str | None = None) -> Prompt:
-        text = self.prompt if prompt is None else prompt
-        return prepare(text, self.tokenizer, self.language, self.is_list, self.as_model())
+    @cached_property
+    def framing(self) -> Framing:
+        if self.language:
+            return self.language.framing
+        end = END_CHARACTERS[self.layout]
+        return Framing(tuple(self._about["text"]["lead_in"]), self.tokenizer.ids[end] if end else None)
+
+    def encode_prompt(self, text: str) -> Prompt:
+        return prepare(text, self.tokenizer, self.framing, self.as_model())
+
+    def join(self, files: list[Contents]) -> str:
+        return (
+            END_CHARACTERS["records"].join(units_of(files, "records"))
+            if self.layout == "records"
+            else super().join(files)
+        )
 
     def windows(self, text: str) -> Validation:
-        if self.is_list:  # each item follows a line's end, as in training
-            text = "\n" + "\n".join(items_of([normalise(text)])) + "\n"
-        ids = self.tokenizer.encode_long(self.clean(text), self.is_list)
-        return windows_of(ids, self.tokenizer, self.model.context, self.is_list)
+        end = END_CHARACTERS[self.layout]
+        if end:  # each item comes between two end tokens, as in training
+            text = framed(lines_of([normalise(text)]) if self.is_list else [text], end)
+        ids = self.tokenizer.keeping_apart(end).encode_long(self.clean(text))
+        return windows_of(ids, self.tokenizer, self.model.context, self.framing)
 
     def clean(self, text: str) -> str:
         return self.tokenizer.spelled(text)
@@ -66,7 +87,11 @@ class TrainedRun(Run):
         if self.language:
             return TokenScorer(self.language.validation(model.context, windows), samplers)(model)
         text, count = self._text(), 256 if self.is_list else 8
-        written = write_samples(model, self.tokenizer, text, prompt, samplers, count, length=256) if samplers else []
+        written = (
+            write_samples(model, self.tokenizer, text, prompt, samplers, count, max(256, self.sample_length))
+            if samplers
+            else []
+        )
         return TokenScorer(text.validation(model.context), vocabulary=len(self.tokenizer))(model)[0], [
             dict(each.scores) for each in written
         ]
@@ -81,8 +106,11 @@ class TrainedRun(Run):
 
     def files(self) -> list[Path]:
         text = self._about["text"] or {}
-        sources = filter(None, (text.get("path"), text.get("validation"), self.config.get("language")))
-        return [self.path, *(file for source in sources for file in text_files(Path(source)))]
+        language = self.config.get("language")
+        names = text.get("path"), text.get("validation"), None if language in BUILT_IN else language
+        sources = [Path(name) for name in names if name]
+        inside = [file for source in sources if source.is_dir() for file in walk(source)]
+        return [self.path, *sources, *(file for file in inside if kind_of(file) in (*PLAIN, *RECORDS))]
 
     def _text(self) -> Text:
         record = self._about["text"]
@@ -90,7 +118,7 @@ class TrainedRun(Run):
             raise FileNotFoundError(f"This run's text is no longer at {record['path']}. Put it back there to score it.")
         text = text_of(self._about)
         if text.sha256 != record["sha256"]:
-            raise ValueError(f"{text.path} has changed since this run trained on it. Restore it to score the run.")
+            raise InputError(f"{text.path} has changed since this run trained on it. Restore it to score the run.")
         return text
 
     def __str__(self) -> str:

@@ -76,10 +76,8 @@ class Observer:
             )
 
     def _prompt(self, model: Model | None) -> Prompt:
-        if isinstance(self.corpus, Text):
-            return prepare(self.prompt, self.corpus.tokenizer, None, self.corpus.is_list, model)
         if self.corpus:
-            return prepare(self.prompt, self.corpus.tokenizer, self.corpus, False, model)
+            return prepare(self.prompt, self.corpus.tokenizer, self.corpus.framing, model)
         return Prompt(self.tokenizer.encode(self.prompt) or [0])
 
     @property

@@ -6,6 +6,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from minigpt.decoding.sampler import Sampler
+from minigpt.limits import InputError
 from minigpt.plots.curves import Point, draw_curves
 from minigpt.scores.meanings import MEANINGS, of_the_truth
 
@@ -27,7 +28,7 @@ def draw_sweep(
             point = Point(row[x], row[y], row[f"{x}_se"], row[f"{y}_se"], ", ".join(f"{value:g}" for value in values))
             curves.setdefault(" + ".join(step.name for step in steps) or "temperature", []).append((values, point))
     if not curves:
-        raise ValueError(f"No setting has both {x} and {y}. Choose other --axes.")
+        raise InputError(f"No setting has both {x} and {y}. Choose other --axes.")
     ordered = {method: [point for _, point in sorted(points)] for method, points in curves.items()}
     truth = (of_the_truth(x, result["entropy"]), of_the_truth(y, result["entropy"]))
     return draw_curves(title, ordered, truth, f"{x}: {MEANINGS[x]}", f"{y}: {MEANINGS[y]}")

@@ -60,7 +60,8 @@ def judge(rows: list[list[str]], corpus: Language | Text | None, prompt: Prompt)
 
 def _marks(texts: list[str], corpus: Language | Text | None, prompt: Prompt) -> list[list[Stretch]]:
     if isinstance(corpus, Text):
-        return corpus.copied((corpus.tokenizer.decode(prompt.ids) + prompt.tail).rpartition("\n")[2], texts)
+        typed = corpus.tokenizer.decode(prompt.ids) + prompt.tail
+        return corpus.copied(typed.rpartition(corpus.end or "\n")[2], texts)
     if corpus is None:
         return [[] for _ in texts]
     ids = np.array([[corpus.tokenizer.ids[character] for character in text] for text in texts])

@@ -3,13 +3,14 @@
 import re
 import secrets
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Action, ArgumentParser, Namespace
 from contextlib import nullcontext
 from typing import Any, NoReturn
 
 import webencodings
 
 from minigpt import limits
+from minigpt.limits import InputError
 from minigpt.support.display import read_typed
 
 VALUE = "\0"  # hides a value's leading dash from argparse. No real argument can hold it
@@ -40,7 +41,16 @@ class Parser(ArgumentParser):
         return super().parse_known_args(words, namespace)
 
     def error(self, message: str) -> NoReturn:
-        raise ValueError(f"{message.replace(VALUE, '')}. See {self.prog} --help.")
+        raise InputError(f"{message.replace(VALUE, '')}. See {self.prog} --help.")
+
+
+class Once(Action):
+    """Stores a flag's value, and refuses a second one, which would otherwise replace the first without a word."""
+
+    def __call__(self, parser: ArgumentParser, flags: Namespace, value: Any, flag: str | None = None) -> None:
+        if getattr(flags, self.dest) is not None:
+            raise InputError(f"{flag} was given twice, and takes one value. Give it once.")
+        setattr(flags, self.dest, value)
 
 
 def underscored(word: str) -> str:
@@ -55,9 +65,13 @@ def _is_flag(word: str) -> bool:
 def add_prompt_flags(parser: ArgumentParser, purpose: str) -> None:
     flags = parser.add_mutually_exclusive_group()
     flags.add_argument(
-        "--prompt", type=read_typed, metavar="TEXT", help=f"{purpose} {PROMPT_HELP} (default: the run's own)"
+        "--prompt",
+        action=Once,
+        type=read_typed,
+        metavar="TEXT",
+        help=f"{purpose} {PROMPT_HELP} (default: the run's own)",
     )
-    flags.add_argument("--prompt_file", metavar="FILE", help=f"{PROMPT_FILE_HELP} (default: none)")
+    flags.add_argument("--prompt_file", action=Once, metavar="FILE", help=f"{PROMPT_FILE_HELP} (default: none)")
 
 
 def given_prompt(flags: Namespace) -> str | None:
@@ -69,7 +83,7 @@ def given_prompt(flags: Namespace) -> str | None:
     try:
         return webencodings.decode(data, "utf-8", errors="strict")[0]
     except UnicodeDecodeError:
-        raise ValueError(f"{flags.prompt_file} is not text in UTF-8 or UTF-16. Save it as UTF-8.") from None
+        raise InputError(f"{flags.prompt_file} is not text in UTF-8 or UTF-16. Save it as UTF-8.") from None
 
 
 def chosen_seed(seed: int, flag: str = "--seed") -> int:

@@ -6,6 +6,7 @@ import shlex
 import unicodedata
 from pathlib import PurePath
 
+END_MARK = "∎"
 # Control codes but for tab and newline, line separators, text-direction overrides and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -32,6 +33,8 @@ def read_typed(text: str) -> str:
 
 def show_token(token: str) -> str:
     """A token, with every character visible."""
+    if token == "\0":  # it ends a record
+        return END_MARK
     if len(token) == 1 and unicodedata.category(token).startswith("M"):
         return "◌" + token  # an accent needs something to sit on
     return "".join("␣" if c == " " else c if c.isprintable() and c != "\\" else _escape(c) for c in token)

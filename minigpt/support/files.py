@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
+from minigpt.limits import InputError
+
 PATIENCE = 1.0  # seconds. Windows cannot replace a file while a virus scanner or a reader has it open
 
 
@@ -68,5 +70,5 @@ def refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:
 def require_picture(path: Path) -> str:
     """The format that a figure's name asks for."""
     if (kind := path.suffix[1:].lower()) not in ("png", "pdf", "svg"):
-        raise ValueError(f"Cannot draw to {path}. End its name in .png, .pdf or .svg.")
+        raise InputError(f"Cannot draw to {path}. End its name in .png, .pdf or .svg.")
     return kind

@@ -1,5 +1,6 @@
 """How both commands behave as processes: a quick start, UTF-8 output, and short errors."""
 
+import atexit
 import errno
 import gc
 import importlib
@@ -10,6 +11,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from minigpt.limits import InputError
 from minigpt.support.display import show_text
 
 OUR_MODULES = ("minigpt", "training", "callbacks", "datamodules", "lightning_modules", "train", "__main__")
@@ -18,7 +20,7 @@ IN_YOUR_CODE = "This error is in a stage of your own."
 
 @contextmanager
 def command(name: str) -> Iterator[None]:
-    """A user's mistake ends as a line or two on stderr, and a non-zero exit."""
+    """Ends a user's mistake with a line or two on stderr, and a non-zero exit. Any other error keeps its traceback."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -31,11 +33,12 @@ def command(name: str) -> Iterator[None]:
         if is_closed_pipe(error):  # the reader, such as `head`, has seen enough
             discard_output()
             return
-        if is_users_own(error):
+        if os.environ.get("MINIGPT_TRACEBACK") == "1" or is_users_own(error):
             raise
         if isinstance(error, MemoryError) or _is_out_of_memory(error):
             message = "Out of memory. Use a smaller model, batch or context, or fewer samples."
-        elif isinstance(error, RuntimeError):
+        elif not isinstance(error, InputError | OSError | FloatingPointError):
+            error.add_note(f"This is a fault in {name} or in a library, and not a mistake of yours.")
             raise
         elif isinstance(error, OSError) and error.strerror:
             place = error.filename or "A write failed"
@@ -85,3 +88,13 @@ def quick_imports() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+@atexit.register
+def _unfreeze_for_triton() -> None:
+    """Triton, which comes with CUDA builds of PyTorch, reports its frozen objects as leaked when Python exits.
+
+    Collecting them takes a second, so a process without Triton leaves them frozen.
+    """
+    if "triton" in sys.modules:
+        gc.unfreeze()

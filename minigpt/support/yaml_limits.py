@@ -6,6 +6,7 @@ from typing import Any
 import yaml
 
 from minigpt import limits
+from minigpt.limits import InputError
 
 LONGEST_KEY = 1024  # YAML's own limit, which a phrase may pass
 
@@ -49,9 +50,9 @@ def check_yaml(data: bytes | str, source: str) -> None:
             else:
                 count += 1
     except yaml.YAMLError as error:
-        raise ValueError(f"{source}: {yaml_problem(error)}") from None
-    except ValueError as error:
-        raise ValueError(f"{source}: {error}") from None
+        raise InputError(f"{source}: {yaml_problem(error)}") from None
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
 
 
 def yaml_problem(error: yaml.YAMLError) -> str:

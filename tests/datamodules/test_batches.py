@@ -56,7 +56,7 @@ def test_a_lists_windows_are_whole_items(list_run):
 
 
 def test_an_epoch_validates_on_a_bounded_share_from_all_through(text_file, monkeypatch):
-    monkeypatch.setattr("datamodules.text.MOST_VALIDATED", 300)
+    monkeypatch.setattr(Text, "most_validated", 300)
     data = TextDataModule(text_file, 16)
     assert 200 < data.validation.inputs.numel() <= 316
     assert data.validation.inputs[-1].tolist() in data.corpus.validation(16).inputs[-5:].tolist()

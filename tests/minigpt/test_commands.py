@@ -220,3 +220,37 @@ def test_python_explains_as_the_command_does(abc_run, minigpt_command):
     explanation = minigpt.load(abc_run).explain("AB", [minigpt.Sampler(top_p=0.5)])
     assert str(explanation) == minigpt_command("explain", abc_run, "--prompt", "AB", "--top_p", 0.5).rstrip()
     assert "&lt;b&gt;" in minigpt.explain([1, 2], minigpt.Sampler(top_k=1), ["<b>", "x"])._repr_html_()
+
+
+@pytest.mark.parametrize("flags", [["--prompt", "A", "--prompt", "AB"], ["--prompt_file", "a", "--prompt-file=b"]])
+def test_a_repeated_prompt_is_not_dropped(abc_run, refusal, flags):
+    assert "twice" in refusal(commands.main, "sample", abc_run, *flags)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda run: run.generate(["A", "AB"]),
+        lambda run: run.generate("A", sampler={"temperature": 0}),
+        lambda run: run.generate("A", stop=3),
+        lambda run: run.next_token_probs(b"A"),
+        lambda run: run.explain([0, 1]),
+        lambda run: run.log_probs(["ABC"]),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_named(abc_run, call):
+    with pytest.raises(ValueError, match="must be a"):
+        call(minigpt.load(abc_run))
+
+
+def test_an_internal_error_keeps_its_traceback(abc_run, minigpt_command, monkeypatch):
+    monkeypatch.setattr("minigpt.commands.sample.given_prompt", functools.partial(lambda text, _: int(text), "x"))
+    monkeypatch.setattr("minigpt.support.process.is_users_own", lambda error: False)
+    with pytest.raises(ValueError, match="invalid literal"):
+        minigpt_command("sample", abc_run)
+
+
+def test_a_mistakes_traceback_can_be_asked_for(minigpt_command, monkeypatch):
+    monkeypatch.setenv("MINIGPT_TRACEBACK", "1")
+    with pytest.raises(ValueError, match="top_p must be"):
+        minigpt_command("explain", "--logits", 1, "--top_p", 9)

@@ -118,6 +118,7 @@ def test_every_flag_has_help(capsys):
         (["--prompt", "AX"], "'X' is not in the vocabulary"),
         (["--prompt", "AA"], "cannot produce"),
         (["--length", "99999999"], "past the limit"),
+        (["--samplers", "[{num_beams: 60000}]", "--length", "2000"], "past the limit"),
         (["--trainer.max_epochs", "0"], "max_epochs must be"),
         (["--trainer.max_time", "00:00:01:00"], "not supported"),
         (["--trainer.accelerator", "tpu"], "Check the --trainer flags"),
@@ -264,3 +265,15 @@ def test_runs_in_threads_equal_runs_alone():
         list(pool.map(run, "ab", (1, 2)))
     run("alone", 2)
     assert differences("b", "alone") == []
+
+
+def test_the_first_weights_do_not_depend_on_the_global_random_state(monkeypatch):
+    def as_another_thread_might(layer):
+        torch.manual_seed(99)
+        reset(layer)
+
+    train(*SHORT, "--run_dir", "calm")
+    reset = torch.nn.Linear.reset_parameters
+    monkeypatch.setattr(torch.nn.Linear, "reset_parameters", as_another_thread_might)
+    train(*SHORT, "--run_dir", "disturbed")
+    assert differences("calm", "disturbed") == []

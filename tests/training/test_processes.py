@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -73,6 +74,7 @@ def test_two_processes_train_stop_and_resume(text_file):
     assert events("runs/words")["val/loss"][-1][1] == pytest.approx(whole, abs=1e-5)
 
     process = start(*flags, "--run_dir", "run")
+    assert "as prose" in process.stdout.readline()
     assert "epoch 1" in process.stdout.readline()
     process.send_signal(signal.SIGTERM)
     assert "--resume run" in process.communicate(timeout=120)[0]
@@ -107,3 +109,15 @@ def test_two_slurm_tasks_learn_what_one_process_does_with_both_batches(text_file
     train(*flags, "--data.batch_size", 64, "--run_dir", "one")
     for tag in ("train/loss", "val/loss"):
         assert dict(outcome("two")[tag]) == pytest.approx(dict(outcome("one")[tag]), abs=1e-3)
+
+
+@posix_only
+def test_a_signal_does_not_wait_for_slow_samples():
+    process = start(*SHORT, *ON_CPU, "--samplers", "[{}]", "--samples", 1, "--length", 1_000_000, "--run_dir", "run")
+    try:
+        time.sleep(2)  # until it is writing the samples of epoch 0
+        process.send_signal(signal.SIGTERM)
+        assert "--resume run" in process.communicate(timeout=30)[0]
+    finally:
+        process.kill()
+    assert process.returncode == 143

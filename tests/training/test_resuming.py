@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import shutil
@@ -14,6 +15,7 @@ import train as train_command
 from callbacks import Progress
 from lightning_modules import GPTModule
 from minigpt.runs.folder import RunFolder
+from minigpt.runs.older_formats import OlderText
 from minigpt.support.display import show_argument
 from tests.conftest import SHORT, SMALL_MODEL, files_in, made_up_text, train
 from tests.runs import differences, events, outcome
@@ -233,7 +235,7 @@ def test_a_class_in_a_stored_config_is_not_imported(abc_run, refusal, monkeypatc
     assert not Path("imported").exists()
 
 
-@pytest.mark.parametrize(("format", "name"), [(1, "language"), (1, "text"), (2, "text"), (2, "list")])
+@pytest.mark.parametrize(("format", "name"), [(1, "language"), (1, "text"), (2, "text"), (2, "list"), (3, "records")])
 def test_a_checkpoint_of_each_format_opens_and_resumes(format, name):
     file, expected = (
         DATA / f"format-{format}-{name}.ckpt",
@@ -243,7 +245,8 @@ def test_a_checkpoint_of_each_format_opens_and_resumes(format, name):
     sampler = minigpt.Sampler(temperature=0.9, top_p=0.95)
     assert minigpt.load(file).generate(length=60, samples=3, seed=7, sampler=sampler) == expected["samples"]
     assert GPTModule.load_from_checkpoint(file).context == minigpt.load(file).model.context
-    corpus = ["--text", DATA / "format-1.txt"] if name != "language" else []
+    text = {"language": None, "records": "format-3.jsonl"}.get(name, "format-1.txt")
+    corpus = ["--text", DATA / text] if text else []
     train("--ckpt_path", file, "--run_dir", "run", "--trainer.max_epochs", 4, *corpus)
     assert minigpt.load(LAST).step == 40
 
@@ -269,3 +272,20 @@ def test_best_is_judged_on_the_validation_that_a_resume_asks_for():
     (_, flattering), (_, whole) = events("run")["val/loss"][1:]
     assert flattering < whole < first
     assert minigpt.load("run").step == 20
+
+
+@pytest.mark.parametrize("earlier_runs", [0, 1])
+def test_a_format_2_run_inside_its_text_folder_finds_the_text_that_it_started_on(earlier_runs):
+    """Format 2 read the samples of earlier runs as text. Its own, and those of later runs, came afterwards."""
+    Path("story.txt").write_text("a story " * 30)
+    for age, name in enumerate("abc"):
+        Path(name).mkdir()
+        Path(name, "samples.jsonl").write_text(json.dumps({"epoch": 0, "sampler": "T=1", "text": name * 10}) + "\n")
+        os.utime(Path(name, "samples.jsonl"), (age, age))
+    train_part = "aaaaaaaaa\n" * earlier_runs + "a story " * 27
+    held_out_part = "a\n" * earlier_runs + "a story " * 3
+    alphabet = sorted(set(train_part))
+    ids = bytes(alphabet.index(character) for character in train_part + held_out_part)
+    record = {"format": 2, "sha256": hashlib.sha256("".join(alphabet).encode() + ids).hexdigest()}
+    text = OlderText(record, ".", lines=False)
+    assert (text.sha256, text.tokenizer.decode(text.train)) == (record["sha256"], train_part)

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from minigpt import limits
 from minigpt.corpora import tokenizer
 from minigpt.corpora.text import Text
+from minigpt.runs.older_formats import OlderText
 from minigpt.scores.baseline import trigram_loss
 from tests.conftest import made_up_text, needs_links
 
@@ -66,7 +67,7 @@ def test_a_folder_is_its_text_files_in_order_and_each_has_its_end_held_out():
         Path("books", name).write_text(content)
     text = Text("books")
     assert [text.tokenizer.decode(part) for part in (text.train, text.held_out)] == ["first par\nsecond pa", "t\nrt"]
-    old = Text("books", format=1)
+    old = OlderText({"format": 1, "sha256": ""}, "books", lines=False)
     assert [old.tokenizer.decode(part) for part in (old.train, old.held_out)] == ["first part\nsecond p", "art"]
 
 
@@ -172,7 +173,7 @@ def test_the_user_can_choose_the_held_out_text():
     ("name", "content", "message"),
     [
         ("a.jsonl", '{"text": "a"}\n\n{"text": ', "line 3: not valid JSON"),
-        ("a.jsonl", '{"text": "a"}\n{"body": "b"}', "line 2: .*--data.field: body"),
+        ("a.jsonl", '{"text": "a"}\n{"body": "b"}', "line 2: .*no text under 'text'"),
         ("a.jsonl", '{"text": null}', "line 1: .*no text"),
         ("a.jsonl", r'{"text": "\ud83d"}', "line 1: .*half a character"),
         ("a.txt.gz", "plain", "not a gzip file"),
