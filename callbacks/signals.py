@@ -1,4 +1,4 @@
-"""Turns Ctrl-C and SIGTERM into a stop that loses nothing."""
+"""Turns Ctrl-C and SIGTERM into a stop from which the run resumes exactly."""
 
 import _thread
 import signal
@@ -35,7 +35,7 @@ class Signals(Checkpoint):
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self.number, self.received_at = 0, 0.0
         self.writers = [callback for callback in trainer.callbacks if isinstance(callback, Samples)]  # type: ignore[attr-defined]
-        self.reminder: threading.Timer | None = None
+        self.has_ended = threading.Event()
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         _handle(self._note)  # in place of Lightning's handler, which saves nothing. Lightning restores the old one
@@ -45,26 +45,22 @@ class Signals(Checkpoint):
     def _note(self, number: int, frame: FrameType | None) -> None:
         if not self.number:
             self.number, self.received_at = number, time.monotonic()
-            self._remind_later()
-        elif self.number == number == signal.SIGINT and time.monotonic() - self.received_at > 0.5:
-            raise Stopped(number)  # a second Ctrl-C does not wait. A launcher's echo of the first comes sooner
-        elif time.monotonic() - self.received_at >= PATIENCE and any(writer.is_writing for writer in self.writers):
+            threading.Thread(target=self._remind, daemon=True).start()
+            return
+        waited = time.monotonic() - self.received_at
+        is_ctrl_c_again = number == signal.SIGINT and self.number == signal.SIGINT
+        if is_ctrl_c_again and waited > 0.5:  # a launcher's echo of the first one comes sooner
+            raise Stopped(number)
+        if waited >= PATIENCE and any(writer.is_writing for writer in self.writers):
             raise Stopped(self.number)
 
-    def _remind_later(self) -> None:
-        """Calls the signal handler again every few seconds, until training has ended."""
-
-        def remind() -> None:
-            self._remind_later()
+    def _remind(self) -> None:
+        """Only a signal handler can interrupt the main thread, so this has `_note` called again every few seconds."""
+        while not self.has_ended.wait(PATIENCE):
             _thread.interrupt_main(signal.SIGTERM)
 
-        self.reminder = threading.Timer(PATIENCE, remind)
-        self.reminder.daemon = True
-        self.reminder.start()
-
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        if self.reminder:
-            self.reminder.cancel()
+        self.has_ended.set()
 
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
         self.teardown(trainer, pl_module, "fit")

@@ -48,15 +48,21 @@ def _without_notes(lines: list[str]) -> list[str]:
 
 
 def _is_sorted(lines: list[str]) -> bool:
-    """Compares only letters, because numbered verses and timed subtitles are in order too."""
+    """Whether nine tenths of the lines, and of the characters, are in alphabetical order, forwards or backwards.
+
+    Only letters are compared, because numbered verses and timed subtitles are in order too.
+    """
     keys = ["".join(filter(str.isalpha, line[:24])).casefold() for line in lines]
-    steps = [
-        (before < key, len(line)) for before, key, line in zip(keys, keys[1:], lines[1:], strict=False) if before != key
-    ]
-    if len(steps) < FEWEST_LINES // 2 or len(set(keys)) < FEWEST_LINES // 2:
+    if len(set(keys)) < FEWEST_LINES // 2:
         return False
-    rising = sum(size for rises, size in steps if rises) / sum(size for _, size in steps)
-    return not 0.1 < rising < 0.9
+    rising, falling = [], []  # the sizes of the lines that sort after, and before, the line above them
+    for (above, key), line in zip(itertools.pairwise(keys), lines[1:], strict=True):
+        if key > above:
+            rising.append(len(line))
+        elif key < above:
+            falling.append(len(line))
+    against, along = sorted((rising, falling), key=len)
+    return len(along) >= 9 * len(against) and sum(along) >= 9 * sum(against)
 
 
 def _has_stanzas(lines_and_blanks: list[str]) -> bool:

@@ -11,6 +11,7 @@ from minigpt.support.own_files import is_export, is_run_folder, is_samples_log
 
 PLAIN = (".txt", ".md")
 RECORDS = (".jsonl", ".jsonlines", ".ndjson", ".ldjson", ".jl")
+OFFICE_LOCK = "~$"  # how the name of the file starts that Word keeps beside an open one
 NAMED_SKIPS = 5
 
 _TABLE = "is a table. Save the column to learn as a .txt file with a row on each line, or as .jsonl."
@@ -49,7 +50,7 @@ def list_files(path: Path) -> Listing:
         return Listing([path], [])
     if is_export(path):
         raise InputError(f"{path} is an exported model, not a text. Give a text file, or a folder of them.")
-    everything = [file for file in walk(path) if not is_samples_log(file)]
+    everything = [file for file in walk(path) if not is_samples_log(file) and not file.name.startswith(OFFICE_LOCK)]
     files = [file for file in everything if kind_of(file) in (*PLAIN, *RECORDS)]
     skipped = [file for file in everything if kind_of(file) not in (*PLAIN, *RECORDS)]
     if is_run_folder(path):

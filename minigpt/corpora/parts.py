@@ -11,7 +11,7 @@ from minigpt.corpora.reading import Contents, Reader
 from minigpt.limits import InputError
 
 Layout = Literal["prose", "list", "records"]
-# A list is records of one line each. The only difference is the character that ends an item. No text holds a NUL.
+# Lists and records are learned in the same way: each item comes between two end characters. No text holds a NUL.
 END_CHARACTERS: dict[str, str] = {"prose": "", "list": "\n", "records": "\0"}
 
 
@@ -36,25 +36,42 @@ class Parts(NamedTuple):
     held_out: str
     listing: Listing
     """The files that both were read from."""
+    repeated: int = 0
+    """How many characters were left out of `train`, because `held_out` has them too."""
+    is_recited: bool = False
+    """Whether the text repeats itself so much that no part of it can be held out."""
 
 
 def read_parts(source: Source) -> Parts:
     listing, held_out_listing = _list_both_sides(source)
     files = source.reader.read(listing.files)
     layout = _choose_layout(files, source)
-    if source.validation:
-        held_out = units_of(source.reader.read(held_out_listing.files), layout)
-        train = splitting.without(units_of(files, layout), held_out)
-        if not any(map(str.strip, train)) and any(map(str.strip, held_out)):
-            raise InputError(f"Without the text of {source.validation}, nothing is left of {source.path} to train on.")
-    elif layout == "prose":
-        train, held_out = splitting.split_prose(files)
-    else:
-        train, held_out = splitting.split_items(units_of(files, layout))
+    train, held_out = _split(files, source.reader.read(held_out_listing.files) if source.validation else None, layout)
+
+    unseen = splitting.without_items(train, held_out) if source.validation else train
+    if layout == "prose":
+        unseen = splitting.without_passages(unseen, held_out)
+    if source.validation and _size(held_out) and not any(map(str.strip, unseen)):
+        raise InputError(f"Without the text of {source.validation}, nothing is left of {source.path} to train on.")
+    is_recited = not source.validation and 2 * _size(unseen) < _size(train)
+    if is_recited:  # as a toy text that is one sentence over and over
+        unseen = train
+    repeated = _size(train) - _size(unseen)
+
     if layout != "prose":
-        train, held_out = splitting.shuffled(train), splitting.shuffled(held_out)
+        unseen, held_out = splitting.shuffled(unseen), splitting.shuffled(held_out)
     both = Listing(listing.files + held_out_listing.files, sorted({*listing.skipped, *held_out_listing.skipped}))
-    return Parts(layout, as_one_text(train, layout), as_one_text(held_out, layout), both)
+    return Parts(layout, as_one_text(unseen, layout), as_one_text(held_out, layout), both, repeated, is_recited)
+
+
+def _split(files: list[Contents], held_out_files: list[Contents] | None, layout: Layout) -> tuple[list[str], list[str]]:
+    if held_out_files is not None:
+        return units_of(files, layout), units_of(held_out_files, layout)
+    return splitting.split_prose(files) if layout == "prose" else splitting.split_items(units_of(files, layout))
+
+
+def _size(units: list[str]) -> int:
+    return sum(map(len, units))
 
 
 def units_of(files: list[Contents], layout: Layout) -> list[str]:
@@ -91,8 +108,8 @@ def _choose_layout(files: list[Contents], source: Source) -> Layout:
     documents = units_of(files, "prose")
     records = units_of([file for file in files if file.are_records], "records")
     is_mostly_records = 2 * sum(map(len, records)) > sum(map(len, documents))
-    has_long_records = is_mostly_records and any("\n" in record.strip() for record in records)
-    if source.lines == "auto" and not has_long_records and looks_like_a_list(splitting.joined(documents)):
+    has_multiline_records = is_mostly_records and any("\n" in record.strip() for record in records)
+    if source.lines == "auto" and not has_multiline_records and looks_like_a_list(splitting.joined(documents)):
         return "list"
     if source.records and is_mostly_records and len(set(records)) >= splitting.FEWEST_RECORDS:
         return "records"

@@ -66,13 +66,13 @@ class Reader:
         for number, record in _parse_lines(text, file):
             place = f"{file}, line {number}"
             if not isinstance(record, dict) or not isinstance(record.get(self.field), str):
-                raise InputError(f"{place}: this record has no text under {self.field!r}. {self._cure(text, file)}")
+                raise InputError(f"{place}: this record has no text under {self.field!r}. {self._advice(text, file)}")
             if re.search("[\0\ud800-\udfff]", record[self.field]):
                 raise InputError(f"{place}: the text holds a NUL or half a character. Mend or drop the record.")
             documents.append(normalise(record[self.field]))
         return documents
 
-    def _cure(self, text: str, file: Path) -> str:
+    def _advice(self, text: str, file: Path) -> str:
         """Advises another field only if the first thousand records all hold a text under it."""
         records = [record if isinstance(record, dict) else {} for _, record in islice(_parse_lines(text, file), 1000)]
         sizes = {}
@@ -88,12 +88,14 @@ class Reader:
     def _decode(self, data: bytes, file: Path) -> str:
         try:
             text = str(webencodings.decode(data, self.encoding, errors="strict")[0])
-        except UnicodeDecodeError:
+        except UnicodeDecodeError as error:
             if b"\0" in data:
                 raise self._binary(file) from None
+            line = data.count(b"\n", 0, error.start) + 1
             raise InputError(
-                f"{file} is not {self.encoding} text. Name its encoding, as in {self.flag_prefix}encoding cp1254 "
-                "(Turkish), cp1252 (Western Europe) or windows-949 (Korean)."
+                f"{file} is not {self.encoding} text, from line {line}. Save it as UTF-8. Or, if all of every file is in "
+                f"one other encoding, name that, as in {self.flag_prefix}encoding cp1254 (Turkish), cp1252 (Western Europe) "
+                "or windows-949 (Korean)."
             ) from None
         if "\0" in text:
             raise self._binary(file)

@@ -1,16 +1,15 @@
 """Which part of a text is held out. It never depends on the seed, so that runs compare."""
 
 from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
 
 from minigpt.corpora.reading import Contents
 from minigpt.support.streams import Purpose, stream
 
 MOST_HELD_OUT_ITEMS = 1000
 FEWEST_RECORDS = 10  # with fewer, a tenth of them is less than one
-SEARCHED_DOCUMENTS, SEARCHED_SIZE = (
-    20,
-    100,
-)  # so many held-out documents, of this size or more, are looked for inside others
+PASSAGE = 200  # characters of held-out lines in a row that count as a copy
 
 
 def lines_of(documents: list[str]) -> list[str]:
@@ -30,12 +29,13 @@ def split_items(items: list[str]) -> tuple[list[str], list[str]]:
     An item that makes up over a hundredth of the whole is the last to be held out, since the model must learn it.
     """
     counts = Counter(item.strip() for item in items)
-    common = max(len(items) // 100, min(counts.values(), default=0))
-    distinct = sorted(shuffled(list(counts)), key=lambda item: counts[item] > common)
-    held_out = set(distinct[: max(1, min(len(distinct) // 10, MOST_HELD_OUT_ITEMS))])
-    return [item for item in items if item.strip() not in held_out], [
-        item for item in items if item.strip() in held_out
-    ]
+    rarest = min(counts.values(), default=0)  # in a short list, even the rarest item is over a hundredth
+    most_copies = max(len(items) // 100, rarest)
+    distinct = sorted(shuffled(list(counts)), key=lambda item: counts[item] > most_copies)
+    chosen = set(distinct[: max(1, min(len(distinct) // 10, MOST_HELD_OUT_ITEMS))])
+    train = [item for item in items if item.strip() not in chosen]
+    held_out = [item for item in items if item.strip() in chosen]
+    return train, held_out
 
 
 def split_prose(files: list[Contents]) -> tuple[list[str], list[str]]:
@@ -53,14 +53,23 @@ def split_prose(files: list[Contents]) -> tuple[list[str], list[str]]:
     return train, held_out
 
 
-def without(documents: list[str], held_out: list[str]) -> list[str]:
-    """Removes the documents that are held out too, and a held-out file that was copied from inside a longer one."""
-    unwanted = {document.strip() for document in held_out}
-    documents = [document for document in documents if document.strip() not in unwanted]
-    for part in sorted(unwanted, key=lambda part: (-len(part), part))[:SEARCHED_DOCUMENTS]:
-        if len(part) >= SEARCHED_SIZE:
-            documents = [document.replace(part, "") for document in documents]
-    return documents
+def without_items(items: list[str], held_out: list[str]) -> list[str]:
+    """Removes each item, record or document whose lines are all held out."""
+    held_out_lines = set(lines_of(held_out))
+    return [item for item in items if not held_out_lines.issuperset(lines_of([item]))]
+
+
+def without_passages(documents: list[str], held_out: list[str]) -> list[str]:
+    """Removes each passage of held-out lines from the documents. A line that is alike by chance, such as `Yes.`, stays."""
+    held_out_lines = {"", *lines_of(held_out)}
+
+    def kept_passages(document: str) -> Iterator[str]:
+        for is_held_out, lines in groupby(document.split("\n"), lambda line: line.strip() in held_out_lines):
+            passage = "\n".join(lines)
+            if not is_held_out or len(passage.strip()) < PASSAGE:
+                yield passage
+
+    return ["\n".join(kept_passages(document)) for document in documents]
 
 
 def joined(documents: list[str]) -> str:

@@ -56,7 +56,7 @@ class Text:
         self.path = Path(os.path.abspath(path))
         self.validation_path = os.path.abspath(validation) if validation else None
         self.name = self.path.name if self.path.is_dir() else Path(self.path.name.removesuffix(".gz")).stem
-        self.layout, train, held_out, self.listing = self.read_parts()
+        self.layout, train, held_out, self.listing, self._repeated, self._is_recited = self.read_parts()
         self.end = END_CHARACTERS[self.layout]
         self._refuse_too_short(train, held_out)
 
@@ -222,7 +222,12 @@ class Text:
         else:
             how = "as prose. --data.lines true reads each line as an item of a list instead."
         read = f"Read {count_of(len(self.listing.files), 'file')}, {size:,} characters, {how}"
-        return list(filter(None, (read, self.listing.about_skipped())))
+        held_out = f"Held out {len(self.characters[1]):,} of those characters."
+        if self._repeated:
+            held_out += f" Another {self._repeated:,} repeat held-out text, and were left out."
+        if self._is_recited:
+            held_out += " The text repeats itself, so the model trains on the same passages, and val/loss is too low."
+        return list(filter(None, (read, held_out, self.listing.about_skipped())))
 
     def record(self) -> dict[str, Any]:
         """Returns where the text is, how it was read and what it held, as a checkpoint keeps it."""

@@ -16,7 +16,7 @@ from minigpt.corpora.tokenizer import Vocabulary
 from minigpt.limits import InputError
 from minigpt.models.gpt import Shape
 from minigpt.runs.folder import keep
-from minigpt.runs.older_formats import OlderText, upgrade_checkpoint
+from minigpt.runs.older_formats import read_older_text, upgrade_checkpoint
 
 FORMAT = 3
 KEY = "minigpt"
@@ -95,5 +95,5 @@ def text_of(about: dict[str, Any], path: str | None = None, **changed: Any) -> T
     reading = {key: record[key] for key in ("encoding", "field", "validation")} | changed
     reading |= {"lines": record["layout"] == "list", "records": record["layout"] == "records"}
     if record["format"] < Text.format:
-        return OlderText(record, path or record["path"], vocabulary=tokenizer_of(about), **reading)
+        return read_older_text(record, path or record["path"], vocabulary=tokenizer_of(about), **reading)
     return Text(path or record["path"], vocabulary=tokenizer_of(about), **reading)

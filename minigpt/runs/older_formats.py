@@ -4,6 +4,7 @@ A stored run resumes on exactly the text that it started on, so these rules neve
 """
 
 import os
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from minigpt.corpora.listing import PLAIN, Listing, kind_of, list_files, walk
 from minigpt.corpora.parts import Parts
 from minigpt.corpora.text import USUAL_SAMPLE_LENGTH, Text
 from minigpt.corpora.tokenizer import Vocabulary, normalise
+from minigpt.limits import InputError
 from minigpt.support.own_files import is_export, is_samples_log
 from minigpt.support.streams import Purpose, stream
 
@@ -53,21 +55,32 @@ def upgrade_config(config: dict[str, Any]) -> dict[str, Any]:
     return config | {"data": data}
 
 
-class OlderText(Text):
-    """The text of a run of format 1 or 2, which `record` describes."""
+def read_older_text(record: dict[str, Any], path: str, **reading: Any) -> Text:
+    """Reads the text of a run of format 1 or 2. `record` is what its checkpoint says about the text.
 
-    def __init__(self, record: dict[str, Any], path: str, **reading: Any) -> None:
-        self.format = record["format"]
-        if self.format == 1:
+    Those formats also read the runs and exports that were inside the folder when training began. Others may have been
+    written there since. So this tries the oldest none, one, two and so on of their files, until the hash matches.
+    """
+    outputs = [
+        file for file in _folder_files(Path(path), record["format"]) if is_samples_log(file) or is_export(file.parent)
+    ]
+    outputs.sort(key=os.path.getmtime)
+    for count in range(len(outputs)):
+        with suppress(InputError):  # it may be empty without them
+            text = OlderText(record["format"], outputs[count:], path, **reading)
+            if text.sha256 == record["sha256"]:
+                return text
+    return OlderText(record["format"], [], path, **reading)
+
+
+class OlderText(Text):
+    """A text as format 1 or 2 read it, but for the files that are left out."""
+
+    def __init__(self, format: int, left_out: list[Path], path: str, **reading: Any) -> None:
+        self.format, self.left_out = format, left_out
+        if format == 1:
             self.most_validated = float("inf")
-        # Format 2 also read the samples of any runs that were inside the folder at the start. Those are the oldest.
-        logs = sorted(filter(is_samples_log, self._all_files(Path(path))), key=os.path.getmtime)
-        for count in range(len(logs) + 1):
-            self._left_out = set(logs[count:])
-            vars(self).pop("sha256", None)
-            super().__init__(path, **reading)
-            if self.sha256 == record["sha256"]:
-                break
+        super().__init__(path, **reading)
 
     def read_parts(self) -> Parts:
         files = self._files(self.source.path)
@@ -101,18 +114,10 @@ class OlderText(Text):
     def sample_length(self) -> int:
         return USUAL_SAMPLE_LENGTH
 
-    def _all_files(self, path: Path) -> list[Path]:
-        if not path.is_dir():
-            return []
-        if self.format == 1:
-            return [file for file in walk(path, False, True) if file.suffix.lower() in PLAIN and file.is_file()]
-        return [file for file in walk(path, True, True) if kind_of(file) in (*PLAIN, *FORMAT_2_RECORDS)]
-
     def _files(self, path: Path) -> list[Path]:
         if not path.is_dir():
             return list_files(path).files
-        # An export of these formats held no text file, so one that does was written later.
-        return [file for file in self._all_files(path) if file not in self._left_out and not is_export(file.parent)]
+        return [file for file in _folder_files(path, self.format) if file not in self.left_out]
 
     def _read(self, files: list[Path]) -> list[list[str]]:
         reader = self.source.reader
@@ -120,6 +125,13 @@ class OlderText(Text):
             reader.records(text, file) if self.format == 2 and kind_of(file) in FORMAT_2_RECORDS else [normalise(text)]
             for file, text in zip(files, reader.texts(files), strict=True)
         ]
+
+
+def _folder_files(path: Path, format: int) -> list[Path]:
+    files = walk(path, follow_links=format == 2, enter_outputs=True) if path.is_dir() else []
+    if format == 1:
+        return [file for file in files if file.suffix.lower() in PLAIN and file.is_file()]
+    return [file for file in files if kind_of(file) in (*PLAIN, *FORMAT_2_RECORDS)]
 
 
 def _lead_in(tokens: list[str]) -> list[int]:

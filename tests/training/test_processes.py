@@ -74,8 +74,7 @@ def test_two_processes_train_stop_and_resume(text_file):
     assert events("runs/words")["val/loss"][-1][1] == pytest.approx(whole, abs=1e-5)
 
     process = start(*flags, "--run_dir", "run")
-    assert "as prose" in process.stdout.readline()
-    assert "epoch 1" in process.stdout.readline()
+    assert any("epoch 1" in line for line in process.stdout)
     process.send_signal(signal.SIGTERM)
     assert "--resume run" in process.communicate(timeout=120)[0]
     assert process.returncode == 143

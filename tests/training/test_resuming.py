@@ -15,7 +15,7 @@ import train as train_command
 from callbacks import Progress
 from lightning_modules import GPTModule
 from minigpt.runs.folder import RunFolder
-from minigpt.runs.older_formats import OlderText
+from minigpt.runs.older_formats import read_older_text
 from minigpt.support.display import show_argument
 from tests.conftest import SHORT, SMALL_MODEL, files_in, made_up_text, train
 from tests.runs import differences, events, outcome
@@ -287,5 +287,5 @@ def test_a_format_2_run_inside_its_text_folder_finds_the_text_that_it_started_on
     alphabet = sorted(set(train_part))
     ids = bytes(alphabet.index(character) for character in train_part + held_out_part)
     record = {"format": 2, "sha256": hashlib.sha256("".join(alphabet).encode() + ids).hexdigest()}
-    text = OlderText(record, ".", lines=False)
+    text = read_older_text(record, ".", lines=False)
     assert (text.sha256, text.tokenizer.decode(text.train)) == (record["sha256"], train_part)

@@ -138,6 +138,8 @@ PROSE = {
     "a glossary, then a book": "\n".join(WORDS * 200) + "\n\n" + made_up_text(300_000),
     "a book, then an index": made_up_text(100_000) + "\n".join(WORDS * 100),
     "numbered verses": "\n".join(f"{i:04} {line}." for i, line in enumerate(lines(200, 8))),
+    "subtitles": "".join(f"{i}\n00:{i},000 --> 00:{i},900\n{line}\n\n" for i, line in enumerate(lines(200, 40))),
+    "a play": "".join(f"A\n{line}.\n" for line in lines(200, 9)),
     "short speeches": "\n".join(f"{word} {random.Random(word).choice(WORDS)}?" for word in shuffled(WORDS)),
 }
 
@@ -260,3 +262,24 @@ def test_a_folder_named_as_the_language_is_not_taken_for_its_text(abc_run, minig
     Path("abc").mkdir()
     minigpt_command("score", abc_run, "--texts", 4, "--csv", "abc/t.csv")
     assert Path("abc/t.csv").read_text().startswith("label,")
+
+
+def test_passages_of_a_held_out_file_are_taken_out_of_the_text():
+    book = lines(300, 6)
+    write("parts.txt", "\n".join(["Chapter 2", "", *book[40:60], "Chapter 9", *book[200:220]]))
+    text = Text(write("book.txt", "\n".join(book)), validation="parts.txt")
+    assert sides(text)[0].split("\n") == book[:40] + book[60:200] + book[220:]
+
+
+def test_a_book_beside_its_chapters_does_not_teach_their_held_out_ends():
+    chapters = ["\n".join(lines(100, 6, seed)) + "\n" for seed in range(4)]
+    for name, content in {"all": "".join(chapters), **dict(enumerate(chapters))}.items():
+        write(f"book/{name}.txt", content)
+    training, held_out = (set(side.split("\n")) for side in sides(Text("book")))
+    assert training & held_out <= {""}
+
+
+def test_a_text_that_only_repeats_itself_is_kept_and_said_to():
+    text = Text(write("toy.txt", "the cat sat on the mat.\n" * 200))
+    assert len(text.train) == 4320
+    assert "repeats itself" in text.describe()[1]

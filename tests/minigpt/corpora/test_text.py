@@ -67,7 +67,7 @@ def test_a_folder_is_its_text_files_in_order_and_each_has_its_end_held_out():
         Path("books", name).write_text(content)
     text = Text("books")
     assert [text.tokenizer.decode(part) for part in (text.train, text.held_out)] == ["first par\nsecond pa", "t\nrt"]
-    old = OlderText({"format": 1, "sha256": ""}, "books", lines=False)
+    old = OlderText(1, [], "books", lines=False)
     assert [old.tokenizer.decode(part) for part in (old.train, old.held_out)] == ["first part\nsecond p", "art"]
 
 
