@@ -79,6 +79,8 @@ def units_of(files: list[Contents], layout: Layout) -> list[str]:
     documents = [document for file in files for document in file.documents]
     if layout == "list":
         return splitting.lines_of(documents)
+    if layout == "records":
+        documents = [document.strip() for document in documents]
     return [document for document in documents if document.strip()]
 
 

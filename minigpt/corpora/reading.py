@@ -93,9 +93,9 @@ class Reader:
                 raise self._binary(file) from None
             line = data.count(b"\n", 0, error.start) + 1
             raise InputError(
-                f"{file} is not {self.encoding} text, from line {line}. Save it as UTF-8. Or, if all of every file is in "
-                f"one other encoding, name that, as in {self.flag_prefix}encoding cp1254 (Turkish), cp1252 (Western Europe) "
-                "or windows-949 (Korean)."
+                f"{file} is not {self.encoding} text, from line {line}. Save it as UTF-8. Or, if every file is in one "
+                f"other encoding, name that, as in {self.flag_prefix}encoding cp1254 (Turkish), "
+                "cp1252 (Western Europe) or windows-949 (Korean)."
             ) from None
         if "\0" in text:
             raise self._binary(file)

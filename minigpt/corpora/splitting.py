@@ -60,7 +60,7 @@ def without_items(items: list[str], held_out: list[str]) -> list[str]:
 
 
 def without_passages(documents: list[str], held_out: list[str]) -> list[str]:
-    """Removes each passage of held-out lines from the documents. A line that is alike by chance, such as `Yes.`, stays."""
+    """Removes each passage of held-out lines from the documents. A single short line, such as `Yes.`, stays."""
     held_out_lines = {"", *lines_of(held_out)}
 
     def kept_passages(document: str) -> Iterator[str]:
