@@ -11,7 +11,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from callbacks.reporting import add_json, as_markdown, corpus_of, dashboard, log_scalars, tensorboards
 from minigpt import limits
-from minigpt.corpora.foreign import ForeignTokenizer
+from minigpt.corpora.foreign_tokenizer import ForeignTokenizer
 from minigpt.corpora.language import Language
 from minigpt.corpora.text import Text
 from minigpt.decoding import settings

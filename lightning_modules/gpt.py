@@ -143,7 +143,9 @@ class GPTModule(LightningModule):
         lr = self.rate(step)
         for group in optimizer.param_groups:
             decayed = group["muon"] or not self.muon
-            group.update(lr=lr * group["rate"], betas=self.betas, weight_decay=self.weight_decay if decayed else 0.0)
+            group.update(betas=self.betas, weight_decay=self.weight_decay if decayed else 0.0)
+            if "initial_lr" not in group:  # a scheduler leaves this key when it takes over, as that of SWA does
+                group["lr"] = lr * group["rate"]
 
     def on_train_start(self) -> None:
         self._set_rates(self.trainer.optimizers[0], self.global_step)  # a restored one has its checkpoint's values
@@ -169,6 +171,7 @@ class GPTModule(LightningModule):
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         """Logs here, and not at the batch's end, which would be after a callback has saved this step."""
         step = self.global_step + 1
+        lr = next(group["lr"] for group in self.trainer.optimizers[0].param_groups if group["rate"] == 1)
         super().optimizer_step(*args, **kwargs)
         self._set_rates(self.trainer.optimizers[0], step)
         loss, self._losses = torch.stack(self._losses).mean(), []
@@ -176,7 +179,7 @@ class GPTModule(LightningModule):
         if step % (self.trainer.log_every_n_steps or math.inf) == 0:  # type: ignore[attr-defined]
             mean = float(self.trainer.strategy.reduce(loss.clone()))
             speed = self._tokens / (time.perf_counter() - self._clock)
-            self._record({"train/loss": mean, "train/lr": self.rate(step - 1), "train/tokens_per_second": speed}, step)
+            self._record({"train/loss": mean, "train/lr": lr, "train/tokens_per_second": speed}, step)
             self._start_clock()
 
     def _start_clock(self) -> None:

@@ -27,6 +27,8 @@ class Truth(Protocol):
 
     context: int
     """How many tokens it can see."""
+    prefix: Sequence[int]
+    """The start tokens that it needs at the front of every window, if a text begins with them."""
 
     def new_cache(self) -> Cache: ...
 
@@ -47,5 +49,5 @@ class Tokenizer(Protocol):
 
     def decode(self, ids: Sequence[int]) -> str: ...
 
-    def speller(self, prompt: Sequence[int]) -> Callable[[int], str]:
-        """A function that takes the tokens after a prompt in turn, and returns the text that each one adds."""
+    def streaming_decoder(self) -> Callable[[int], str]:
+        """Returns a function that takes a sample's tokens in turn, and returns the text that each one adds."""

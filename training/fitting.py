@@ -21,7 +21,8 @@ from training import summary
 from training.board import Board
 from training.layers import Plan
 from training.recipes import flatten
-from training.resuming import as_flags, claim, naming_code
+from training.resuming import as_flags, claim
+from training.trust import naming_code
 
 
 def fit(

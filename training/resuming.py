@@ -1,13 +1,11 @@
 """Where a run starts from, and what a resume may and may not change."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from minigpt.decoding import settings
 from minigpt.limits import InputError
 from minigpt.runs.checkpoint import KEY, read_checkpoint, write_checkpoint
 from minigpt.runs.events import own_files
@@ -17,6 +15,7 @@ from minigpt.support.display import show_argument
 from minigpt.support.files import write_whole
 from training.flags import read_config
 from training.recipes import Flat, flatten
+from training.trust import naming_code
 
 FIXED = (
     *(f"model.{name}" for name in ("block", "layers", "heads", "width", "context", "expansion", "optimizer")),
@@ -121,19 +120,6 @@ def claim(folder: RunFolder, origin: Origin, config_text: str) -> None:
         folder.unsaved.touch()
     if config_text.encode() != origin.config_text:
         write_whole(folder.config, config_text.encode())
-
-
-def naming_code(config: Flat) -> Flat:
-    """The settings that would import something."""
-
-    def names_code(key: str, value: Any) -> bool:
-        if key == "samplers":
-            return isinstance(value, list) and any(isinstance(s, dict) and settings.names_code(s) for s in value)
-        if key in ("trainer.strategy", "trainer.accelerator", "trainer.profiler"):  # a plain word is one of Lightning's
-            return bool(value) and not re.fullmatch(r"\w+", str(value))
-        return value not in (None, True, []) and key in ("trainer.callbacks", "trainer.logger", "trainer.plugins")
-
-    return {key: value for key, value in config.items() if names_code(key, value)}
 
 
 def as_flags(config: Flat) -> str:

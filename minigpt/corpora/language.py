@@ -28,6 +28,7 @@ class Language:
     """A hidden Markov chain whose edges emit characters."""
 
     context = sys.maxsize  # as the `Truth`, it sees the whole history
+    prefix: Sequence[int] = ()
 
     def __init__(self, name: str, definition: Definition) -> None:
         self.name, self.rules, self.description = name, definition.rules, definition.description

@@ -250,7 +250,7 @@ class Text:
 def windows_of(ids: Ids, tokenizer: Vocabulary, context: int, framing: Framing) -> Validation:
     """Returns windows that predict each token but the first once. Each token counts for its characters."""
     if framing.end is None:
-        return consecutive(ids, tokenizer.sizes[ids[1:]], context)
+        return consecutive(ids, tokenizer.sizes[ids], context)
     return by_items(ids, tokenizer.sizes, context, framing.end)
 
 

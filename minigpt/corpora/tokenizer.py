@@ -119,7 +119,7 @@ class Vocabulary:
             raise InputError(f"Token ids go from 0 to {len(self) - 1}.")
         return "".join([self.tokens[i] for i in numbers])
 
-    def speller(self, prompt: Sequence[int]) -> Callable[[int], str]:
+    def streaming_decoder(self) -> Callable[[int], str]:
         return self.tokens.__getitem__
 
     @cached_property

@@ -1,6 +1,7 @@
 """The fixed windows that a model is measured on."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -54,11 +55,27 @@ class Validation:
         return max(1, BATCH_TOKENS // self.inputs.shape[1])
 
 
-def consecutive(ids: NDArray[Any], sizes: NDArray[Any], context: int) -> Validation:
-    """A text cut every `context` tokens, given the characters of each token but the first. Its end is padded."""
+def consecutive(ids: NDArray[Any], sizes: NDArray[Any], context: int, prefix: Sequence[int] = ()) -> Validation:
+    """Cuts a text into windows of `context` tokens, given each token's characters. The last window is padded.
+
+    Each window starts with the prefix. Every token is predicted once, but for the first if no prefix comes before it.
+    """
     tokens = torch.from_numpy(ids.astype(np.int32))
-    parts = tokens[:-1], tokens[1:], torch.from_numpy(sizes).float().clamp_(min=PART_OF_A_CHARACTER)
-    return Validation(*(F.pad(part, (0, -len(part) % context)).view(len(part) and -1, context) for part in parts))
+    weights = torch.from_numpy(sizes).float().clamp_(min=PART_OF_A_CHARACTER)
+    step = context - len(prefix)
+    count = max(math.ceil((len(ids) - 1) / step), 1 if prefix and len(ids) else 0)
+
+    def cut(values: Tensor) -> Tensor:
+        return F.pad(values, (0, count * step - len(values))).view(count, step)
+
+    windows = Validation(cut(tokens[:-1]), cut(tokens[1:]), cut(weights[1:]))
+    if prefix and count:
+        windows.inputs = torch.cat((torch.tensor(prefix, dtype=torch.int32).expand(count, -1), windows.inputs), dim=1)
+        windows.targets, windows.weights = (
+            F.pad(each, (len(prefix), 0)) for each in (windows.targets, windows.weights)
+        )
+        windows.targets[0, len(prefix) - 1], windows.weights[0, len(prefix) - 1] = tokens[0], weights[0]
+    return windows
 
 
 def by_items(ids: NDArray[Any], sizes: NDArray[np.int32], context: int, end: int) -> Validation:

@@ -73,7 +73,6 @@ class Mirostat:
 
     def __init__(self, tau: float, eta: float) -> None:
         self.tau, self.eta, self.cut_off = tau, eta, torch.tensor(2.0 * tau)
-        self.last: tuple[Tensor, Tensor] | None = None
 
     def cut(self, logits: Tensor) -> Tensor:
         return mirostat_tau(logits, self.tau, self.cut_off)
@@ -82,15 +81,6 @@ class Mirostat:
         """Given the log-probabilities (N, 1) with which the tokens were drawn."""
         surprise = log_probs.nan_to_num(neginf=0) / -math.log(2)  # a scored text may hold a token that was cut
         self.cut_off = self.cut_off - self.eta * (surprise - self.tau)
-
-    def follow(self, ids: Tensor, logits: Tensor) -> Tensor:
-        """`cut`, in someone else's loop. Ids that are not the last ones plus a token start a new generation."""
-        if self.last and torch.equal(self.last[0], ids[..., :-1]):
-            self.accept(self.last[1].log_softmax(-1).gather(-1, ids[..., -1:]))
-        else:
-            self.cut_off = torch.tensor(2.0 * self.tau)
-        self.last = ids.clone(), self.cut(logits)
-        return self.last[1].clone()
 
 
 @stage(

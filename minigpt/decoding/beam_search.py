@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from minigpt.decoding.fast_sampling import require_finite, shortlist
+from minigpt.decoding.fast_sampling import additive_scores, require_finite
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sampler import Sampler
 from minigpt.decoding.window import Window
@@ -30,15 +30,18 @@ def beam_steps(window: Window, prompt: Prompt, sampler: Sampler, ended: Callable
     logits = prompt.constrain(window.start(prompt.ids))
     while True:
         totals = (beams.log_probs[:, None] + _scores(logits, sampler, prompt, beams)).flatten()
-        # Twice as many as are kept, so that texts which end here leave enough that go on.
-        log_probs, places = totals.topk(min(2 * sampler.num_beams, int((totals > -math.inf).sum())))
+        # More than are kept, so that texts which end here leave enough that go on.
+        log_probs, places = totals.topk(
+            min(max(2, 1 + len(prompt.ends)) * sampler.num_beams, int((totals > -math.inf).sum()))
+        )
         parents, tokens = places // logits.shape[1], places % logits.shape[1]
         ids = torch.cat((beams.ids[parents], tokens[:, None]), dim=1)
         yield Beams(ids[: sampler.num_beams], log_probs[: sampler.num_beams])
 
         done = ended(ids)
-        if done.any() and (best is None or log_probs[done][0] > best.log_probs[0]):
-            best = Beams(ids[done][:1], log_probs[done][:1])
+        finished = done & (torch.arange(len(ids)) < sampler.num_beams)  # only the best k may finish
+        if finished.any() and (best is None or log_probs[finished][0] > best.log_probs[0]):
+            best = Beams(ids[finished][:1], log_probs[finished][:1])
         going = (~done).nonzero()[: sampler.num_beams, 0]
         beams = Beams(ids[going], log_probs[going])
         if best and (len(going) == 0 or best.log_probs[0] >= beams.log_probs[0]):  # a text only gets less likely
@@ -64,12 +67,7 @@ def _scores(logits: Tensor, sampler: Sampler, prompt: Prompt, beams: Beams) -> T
     history = None
     if sampler.reads_history:
         history = torch.cat((torch.tensor(prompt.ids).expand(len(logits), -1), beams.ids), dim=1)
-    penalties = [step for step in sampler.steps if step.stage.kind == "penalty"]
-    scores = shortlist(penalties, logits.log_softmax(-1), history).logits
-    if others := sampler.steps[len(penalties) :]:
-        shares = shortlist(others, scores, history).whole(logits.shape[1]).log_softmax(-1)
-        return shares + scores.logsumexp(-1, keepdim=True)
-    return scores
+    return additive_scores(sampler.steps, logits.log_softmax(-1), history)
 
 
 def beams_as_text(

@@ -66,6 +66,16 @@ def shortlist(steps: Sequence[Step], logits: Tensor, history: Tensor | None) -> 
     return Shortlist(run(steps, found.logits, history, listed), found.ids)
 
 
+def additive_scores(steps: Sequence[Step], scores: Tensor, history: Tensor | None) -> Tensor:
+    """Runs the steps so that beam search can add up the result: only penalties change a row's total probability."""
+    penalties = [step for step in steps if step.stage.kind == "penalty"]
+    scores = shortlist(penalties, scores, history).logits
+    if others := steps[len(penalties) :]:
+        shares = shortlist(others, scores, history).whole(scores.shape[1]).log_softmax(-1)
+        return shares + scores.logsumexp(-1, keepdim=True)
+    return scores
+
+
 def sample(steps: Sequence[Step], logits: Tensor, history: Tensor | None, generator: Generator) -> Tensor:
     """One token id (B,) for each row of logits (B, V)."""
     B, V = logits.shape

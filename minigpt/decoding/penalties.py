@@ -90,8 +90,8 @@ def dry_multiplier(
     """DRY: where a token would extend a repeat of n ≥ allowed tokens, subtracts multiplier × base^(n − allowed)."""
     seen = _last(history, penalty_last_n)
     excess = repeat_lengths(seen) - dry_allowed_length
-    penalties = (excess.double() * math.log(dry_base) + math.log(multiplier)).clamp_(max=math.log(HUGE)).exp_()
-    penalties = torch.where(excess >= 0, penalties, 0).to(logits.dtype)
+    penalties = (excess.to(logits.dtype) * math.log(dry_base) + math.log(multiplier)).clamp_(max=math.log(HUGE)).exp_()
+    penalties = torch.where(excess >= 0, penalties, 0)
     return logits.scatter_reduce(-1, seen, logits.gather(-1, seen) - penalties, "amin")  # its longest repeat counts
 
 

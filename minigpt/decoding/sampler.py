@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from minigpt.decoding import fast_sampling, penalties  # noqa: F401 - importing a stage declares it
-from minigpt.decoding.adaptive import Mirostat
 from minigpt.decoding.declaring import STAGES, is_number
+from minigpt.decoding.processor import BareProcessor, generate_kwargs
 from minigpt.decoding.steps import Step, label_of, run, users_step
 from minigpt.limits import InputError
 
@@ -70,10 +70,14 @@ class Sampler(_Options):  # type: ignore[misc]
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         """A logits processor for transformers' `generate`: scores (B, V) whose softmax is `probs`."""
         if self.num_beams > 1:
-            raise InputError("A logits processor cannot search. Give num_beams to transformers' generate itself.")
-        fast_sampling.require_finite(scores.amax(-1))
-        logits = fast_sampling.shortlist(self.steps, *self.checked(scores, input_ids)).whole(scores.shape[-1])
-        return self._mirostat.follow(input_ids, logits) if self.mirostat_tau else logits
+            raise InputError(
+                "A logits processor cannot search. Use generate(**inputs, **sampler.generate_kwargs(inputs))."
+            )
+        return self._processor(input_ids, scores)
+
+    def generate_kwargs(self, inputs: Mapping[str, Any], tokenizer: Any = None) -> dict[str, Any]:
+        """Returns the arguments that make transformers' `generate` draw from exactly this sampler, for these inputs."""
+        return generate_kwargs(self, inputs, tokenizer)
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:
@@ -123,8 +127,8 @@ class Sampler(_Options):  # type: ignore[misc]
         return tuple(sorted(found, key=lambda step: {"penalty": 0, "search": 2}.get(step.stage.kind, 1)))
 
     @cached_property
-    def _mirostat(self) -> Mirostat:
-        return Mirostat(self.mirostat_tau, self.mirostat_eta)
+    def _processor(self) -> BareProcessor:
+        return BareProcessor(self)
 
     def _refuse_search(self) -> None:
         if self.search:

@@ -17,7 +17,7 @@ class Sample:
     """One text while it is written."""
 
     def __init__(self, tokenizer: Tokenizer, prompt: Prompt, length: int, stops: Sequence[str] = ()) -> None:
-        self.spell, self.room, self.stops = tokenizer.speller(prompt.ids), length, stops
+        self.spell, self.room, self.stops = tokenizer.streaming_decoder(), length, stops
         self.tokenizer, self.ends, self.typed = tokenizer, prompt.ends, len(prompt.tail)
         self.ids: list[int] = []
         self.pieces: list[str] = []  # the text that each of them added

@@ -1,5 +1,7 @@
 """PyTorch modules behind the `Model` interface."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -11,6 +13,8 @@ from minigpt.models.gpt import LayerCache, MiniGPT
 
 class AnyModule:
     """A module that maps ids (B, T) to logits (B, T, V). Logits past the vocabulary are padding."""
+
+    prefix: Sequence[int] = ()
 
     def __init__(self, module: nn.Module, context: int, vocabulary: int | None = None) -> None:
         self.module, self.context, self.vocabulary = module, context, vocabulary
@@ -24,10 +28,10 @@ class AnyModule:
         return logits[..., : self.vocabulary].float().cpu()
 
     def new_cache(self) -> Cache:
-        return _Rereading(self)
+        return Rereading(self)
 
 
-class _Rereading:
+class Rereading:
     """Remembers only the tokens, and reads them all again at every step."""
 
     def __init__(self, model: AnyModule) -> None:

@@ -1,6 +1,7 @@
 """A causal language model of transformers' behind the `Model` interface."""
 
 import inspect
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,25 +13,30 @@ from minigpt.interfaces import Cache
 from minigpt.models.adapters import AnyModule
 from minigpt.models.kernels import product, suits_one_dnn
 
+CONTEXT_NAMES = ("max_position_embeddings", "max_seq_len", "max_target_positions")
 USUAL_CONTEXT = 2048  # for a model that states none
 
 
 class Pretrained(AnyModule):
-    def __init__(self, module: Any, vocabulary: int) -> None:
-        context = getattr(module.config.get_text_config(), "max_position_embeddings", None) or 0
-        super().__init__(module, context if context > 0 else USUAL_CONTEXT, vocabulary)
+    module: Any
+
+    def __init__(self, module: Any, vocabulary: int, prefix: Sequence[int] = ()) -> None:
+        config = module.config.get_text_config()
+        stated = [getattr(config, name, None) or 0 for name in CONTEXT_NAMES]
+        super().__init__(module, next((size for size in stated if size > 0), USUAL_CONTEXT), vocabulary)
+        self.prefix = prefix
         self.takes = inspect.signature(module.forward).parameters.keys()
 
     def __call__(self, ids: Tensor) -> Tensor:
-        return self.run(ids, use_cache=False)[0]
+        return self.run({"input_ids": ids.long().to(self.device), "use_cache": False})[0]
 
     def new_cache(self) -> Cache:
-        return _Cache(self) if "cache" in self.takes else super().new_cache()
+        return _TransformersCache(self)
 
-    def run(self, ids: Tensor, **options: Any) -> tuple[Tensor, Any]:
-        """The logits, and all that the module returned."""
+    def run(self, inputs: dict[str, Any]) -> tuple[Tensor, Any]:
+        """Returns the logits, and all that the module returned."""
         with _QuickProducts():
-            output = self.module(input_ids=ids.long().to(self.device), **options)
+            output = self.module(**inputs)
         return output.logits[..., : self.vocabulary].float().cpu(), output
 
 
@@ -47,18 +53,44 @@ class _QuickProducts(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-class _Cache:
+class _TransformersCache:
+    """Feeds a model as transformers' `generate` does, through the model's own `prepare_inputs_for_generation`.
+
+    That is where a model adds positions or rebuilds its cache. A model that returns no cache whose rows can be
+    reordered, such as one that keeps its state in its layers, reads the whole text again at every step.
+    """
+
+    ids: Tensor
+    cache: Any
+
     def __init__(self, model: Pretrained) -> None:
-        self.model, self.only_last = model, {"logits_to_keep": 1} if "logits_to_keep" in model.takes else {}
-        self.cache: Any = None
+        self.model = model
+        self.clear()
 
     def feed(self, ids: Tensor) -> Tensor:
-        logits, output = self.model.run(ids, cache=self.cache, use_cache=True, **self.only_last)
-        self.cache = output.cache
+        self.ids = torch.cat((self.ids, ids.to(self.model.device)), dim=1)
+        offered = {
+            "cache": self.cache,
+            "position_ids": torch.arange(self.ids.shape[1], device=self.ids.device).expand_as(self.ids),
+            "logits_to_keep": 1,
+        }
+        inputs = self.model.module.prepare_inputs_for_generation(
+            self.ids,
+            next_sequence_length=None if self.cache is None else ids.shape[1],
+            is_first_iteration=self.cache is None,
+            use_cache=True,
+            **{name: value for name, value in offered.items() if name in self.model.takes},
+        )
+        logits, output = self.model.run(inputs)
+        self.cache = output["cache"] if hasattr(output.get("cache"), "reorder_cache") else None
         return logits[:, -1]
 
     def select(self, rows: Tensor) -> None:
-        self.cache.reorder_cache(rows.to(self.model.device))
+        rows = rows.to(self.model.device)
+        self.ids = self.ids[rows]
+        if self.cache is not None:
+            self.cache.reorder_cache(rows)
 
     def clear(self) -> None:
+        self.ids = torch.empty(0, dtype=torch.long, device=self.model.device)
         self.cache = None

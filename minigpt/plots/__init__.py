@@ -18,4 +18,4 @@ class Picture(Figure):
 
 def save(figure: Figure, path: Path) -> None:
     figure.savefig(data := io.BytesIO(), format=require_picture(path), dpi=200)
-    write_output(path, data.getbuffer())
+    write_output(path, data.getvalue())

@@ -44,7 +44,7 @@ def identity(about: dict[str, Any]) -> object:
 def write_checkpoint(checkpoint: dict[str, Any], path: str | os.PathLike[str]) -> None:
     torch.save(checkpoint, data := io.BytesIO())
     Path(path).parent.mkdir(exist_ok=True)
-    keep(Path(path), data.getbuffer())
+    keep(Path(path), data.getvalue())
 
 
 def read_checkpoint(path: str | os.PathLike[str], of_minigpt: bool = True) -> dict[str, Any]:

@@ -1,11 +1,14 @@
 """Writes a modern MiniGPT as a folder that transformers loads as its own NanoChatForCausalLM.
 
 transformers needs a few tokens that the model lacks. They must never be written, and the model has no biases to forbid
-them with. So every token's vector gets a few more dimensions, which hold a faint constant that only their logits read.
+them with. So every token's vector gets a few more dimensions, which hold a faint constant that only their logits read,
+with weights of -inf.
 """
 
 import json
+import math
 from pathlib import Path
+from string import Template
 from typing import Any
 
 import torch
@@ -17,12 +20,13 @@ from minigpt.corpora.tokenizer import WORD, Vocabulary
 from minigpt.limits import InputError
 from minigpt.models.gpt import ROTARY_BASE, MiniGPT, Shape
 from minigpt.models.kernels import RMS_EPSILON
+from minigpt.runs.checkpoint import KEY
 from minigpt.runs.trained import TrainedRun
 from minigpt.support.files import write_output
 
 UNKNOWN = "<|unknown|>"  # it also pads. No merge can make it, since it mixes letters and marks
 NEEDED = (*"abcdef", UNKNOWN)  # `stop_strings` spells abcdef to learn how tokens join
-FAINT, FORBIDDING = 1e-5, -1e12
+FAINT = 1e-5
 
 
 def export(run: TrainedRun, folder: Path) -> None:
@@ -33,11 +37,11 @@ def export(run: TrainedRun, folder: Path) -> None:
         )
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise FileExistsError(f"{folder} exists and is not an empty folder. Export to a new one.")
-    tokens = run.tokenizer.extended(NEEDED)
-    special = {"pad_token_id": tokens.ids[UNKNOWN], "eos_token_id": run.framing.end}
+    tokens, framing = run.tokenizer.extended(NEEDED), run.framing
+    special = {"bos_token_id": framing.lead_in[-1], "eos_token_id": framing.end, "pad_token_id": tokens.ids[UNKNOWN]}
     documents = {
-        "config.json": _config(run.model.shape, len(tokens)) | special,
-        "tokenizer.json": _tokenizer(tokens, run.is_list),
+        "config.json": _config(run.model.shape, len(tokens)) | special | {KEY: _about(run)},
+        "tokenizer.json": _tokenizer(tokens, run.end_character),
         "tokenizer_config.json": {
             "tokenizer_class": "PreTrainedTokenizerFast",
             "model_input_names": ["input_ids", "attention_mask"],
@@ -45,14 +49,33 @@ def export(run: TrainedRun, folder: Path) -> None:
             "unk_token": UNKNOWN,
             "pad_token": UNKNOWN,
             "padding_side": "left",
+            **dict.fromkeys(("bos_token", "eos_token") if run.end_character else (), run.end_character),
         },
-        # transformers would otherwise cut to the top 50 tokens without being asked.
-        "generation_config.json": {"do_sample": True, "top_k": 0, **special},
+        # transformers would otherwise cut to the top 50 tokens, and a pipeline would cool to 0.7, without being asked.
+        "generation_config.json": {"do_sample": True, "top_k": 0, "temperature": 1.0, **special},
     }
     weights = _weights(run.model, len(tokens) - len(run.tokenizer))
     write_output(folder / "model.safetensors", save(weights, metadata={"format": "pt"}))
     for name, document in documents.items():
         write_output(folder / name, json.dumps(document, indent=2).encode())
+    write_output(folder / "README.md", _readme(run).encode())
+
+
+def _about(run: TrainedRun) -> dict[str, Any]:
+    """Returns what `minigpt.load` needs to read prompts as the run does. transformers ignores it."""
+    tokenizer = {"tokens": run.tokenizer.tokens, "merges": run.tokenizer.merges}
+    return tokenizer | run.framing._asdict() | {"sample_length": run.sample_length}
+
+
+def _readme(run: TrainedRun) -> str:
+    if run.end_character:
+        start = "An empty prompt starts a new item, and the text stops at the item's end."
+    else:
+        lead_in = run.tokenizer.decode(run.framing.lead_in)
+        start = f"To write from a beginning, give the prompt `` {lead_in!r} ``. No prompt in a batch may be empty."
+    room = max(1, run.model.context - len(run.tokenizer.encode(run.prompt)))
+    template = Template(Path(__file__).with_name("export_readme.md").read_text(encoding="utf-8"))
+    return template.substitute(prompt=repr(run.prompt), tokens=room, start=start, context=run.model.context)
 
 
 def _weights(model: MiniGPT, added_tokens: int) -> dict[str, Tensor]:
@@ -71,7 +94,7 @@ def _weights(model: MiniGPT, added_tokens: int) -> dict[str, Tensor]:
 
     embeddings = torch.cat((ours["tokens.weight"], ours["tokens.weight"].mean(0).expand(added_tokens, C)))
     head = F.pad(reads(ours["head.weight"]), (0, 0, 0, added_tokens))
-    head[-added_tokens:, C:] = FORBIDDING
+    head[-added_tokens:, C:] = -math.inf
     theirs = {"model.embed_tokens": F.pad(embeddings, (0, H), value=FAINT), "lm_head": head}
     for i in range(model.shape.layers):
         q, k, v = ours[f"blocks.{i}.attention.qkv.weight"].chunk(3)
@@ -104,20 +127,29 @@ def _config(shape: Shape, tokens: int) -> dict[str, Any]:
         "rope_parameters": {"rope_type": "default", "rope_theta": ROTARY_BASE},
         "final_logit_softcapping": None,
         "tie_word_embeddings": False,
-        "bos_token_id": None,
     }
 
 
-def _tokenizer(tokens: Vocabulary, is_list: bool) -> dict[str, Any]:
+def _tokenizer(tokens: Vocabulary, end: str) -> dict[str, Any]:
     line_ends = {"type": "Replace", "pattern": {"Regex": r"\r\n?"}, "content": "\n"}
-    words = [
-        {"type": "Split", "pattern": {"Regex": each}, "behavior": "Isolated", "invert": False} for each in ("\n", WORD)
-    ]
     return {
         "version": "1.0",
         "added_tokens": [],
         "normalizer": {"type": "Sequence", "normalizers": [line_ends, {"type": "NFC"}]},
-        "pre_tokenizer": {"type": "Sequence", "pretokenizers": words if is_list else words[1:]},
+        "pre_tokenizer": {"type": "Split", "pattern": {"Regex": WORD}, "behavior": "Isolated", "invert": False},
         "model": {"type": "BPE", "vocab": tokens.ids, "merges": tokens.merges, "unk_token": UNKNOWN},
+        "post_processor": _leading_with(end, tokens.ids[end]) if end else None,
         "decoder": {"type": "Fuse"},
+    }
+
+
+def _leading_with(token: str, token_id: int) -> dict[str, Any]:
+    """Returns a post-processor that puts this token before every prompt, as a run of items does."""
+    lead_in = {"SpecialToken": {"id": token, "type_id": 0}}
+    first, second = ({"Sequence": {"id": name, "type_id": 0}} for name in "AB")
+    return {
+        "type": "TemplateProcessing",
+        "single": [lead_in, first],
+        "pair": [lead_in, first, lead_in, second],
+        "special_tokens": {token: {"id": token, "ids": [token_id], "tokens": [token]}},
     }

@@ -2,12 +2,14 @@
 
 import itertools
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from minigpt.limits import InputError
 from minigpt.runs import events
 from minigpt.support import files
 from minigpt.support.own_files import is_run_config
@@ -15,6 +17,11 @@ from minigpt.support.own_files import is_run_config
 
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        if re.match(r"\w{2,}://", os.fspath(path)):
+            raise InputError(
+                f"{path} is not on a local disk, which checkpoints need to stay whole through a crash. "
+                "Use a local folder, or Lightning's own ModelCheckpoint."
+            )
         self.path = Path(path)
         self.config = self.path / "config.yaml"
         self.samples = self.path / "samples.jsonl"
@@ -114,7 +121,7 @@ def current(checkpoint: Path) -> Path | None:
     return next((file for file in (_spare(checkpoint), checkpoint) if file.exists()), None)
 
 
-def keep(checkpoint: Path, data: memoryview) -> None:
+def keep(checkpoint: Path, data: bytes) -> None:
     """Saves a checkpoint. While another program holds it open, as Windows allows, a spare file stands in."""
     if _spare(checkpoint).exists():
         files.write_whole(_spare(checkpoint), data)

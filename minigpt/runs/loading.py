@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import torch
+
 from minigpt.limits import InputError
 from minigpt.runs.checkpoint import KEY, read_checkpoint
 from minigpt.runs.folder import RunFolder
@@ -17,9 +19,9 @@ def load(path: str | os.PathLike[str], device: str = "cpu", chat: bool = False) 
     """
     run: Run
     if is_pretrained(path):
-        from minigpt.runs.pretrained import PretrainedRun
+        from minigpt.runs.pretrained import open_pretrained
 
-        run = PretrainedRun(os.fspath(path), chat)
+        run = open_pretrained(os.fspath(path), chat)
     elif not os.path.exists(path):
         raise FileNotFoundError(
             f"There is no checkpoint at {path}. Give a run folder, such as runs/abc, a .ckpt file, or hf:OWNER/MODEL."
@@ -30,6 +32,8 @@ def load(path: str | os.PathLike[str], device: str = "cpu", chat: bool = False) 
         run = load_trained(path)
     try:
         run.model.to(device)
+    except torch.OutOfMemoryError:
+        raise
     except (RuntimeError, AssertionError, ImportError):
         raise InputError(f"The device {device!r} is not available here. Use cpu.") from None
     return run

@@ -43,9 +43,13 @@ class Run(ABC):
     usual_length = 32
     sample_length = 200
     """The most characters in a sample, unless another length is given."""
-    is_list = chat = False
+    chat = False
     samplers: list[Sampler]
     """The settings that it is explained and scored under unless others are given."""
+
+    @property
+    def is_list(self) -> bool:
+        return False
 
     @abstractmethod
     def as_model(self) -> Model:
@@ -59,6 +63,10 @@ class Run(ABC):
 
     @abstractmethod
     def encode_prompt(self, text: str) -> Prompt: ...
+
+    def notes_on(self, prompt: Prompt) -> list[str]:
+        """Returns what an explanation should warn of in this prompt."""
+        return []
 
     def join(self, files: list[Contents]) -> str:
         """Returns the contents of files as one text, for `loss`."""
@@ -149,6 +157,7 @@ class Run(ABC):
             found.notes.append(f"The prompt's tokens: {'… ' if len(given.ids) > 12 else ''}{split}")
         if given.tail:
             found.notes.append(f'It ends inside a token, so the next one must start with "{show_typed(given.tail)}".')
+        found.notes += self.notes_on(given)
         if self.language:
             try:
                 found.truths["truth"] = seen = self.language.truth_after(given.ids, context)
@@ -247,9 +256,9 @@ class Run(ABC):
             asked | {"entropy": None, "loss": None, "floor": None, "kl": None} | entropy | overall | {"samplers": rows}
         )
 
-    @abstractmethod
     def own_scores(self, samplers: Sequence[Sampler], prompt: Prompt, windows: int | None) -> tuple[Means, list[Means]]:
         """The model's and each sampler's scores on what it was trained on."""
+        return {}, [{} for _ in samplers]
 
     @abstractmethod
     def files(self) -> list[Path]:

@@ -10,12 +10,8 @@ import torch
 from minigpt.corpora.framing import Framing
 from minigpt.corpora.language import BUILT_IN, Language
 from minigpt.corpora.listing import PLAIN, RECORDS, kind_of, walk
-from minigpt.corpora.parts import END_CHARACTERS, Layout, units_of
-from minigpt.corpora.reading import Contents
-from minigpt.corpora.splitting import framed, lines_of
-from minigpt.corpora.text import Text, windows_of
-from minigpt.corpora.tokenizer import Vocabulary, normalise
-from minigpt.corpora.windows import Validation
+from minigpt.corpora.parts import END_CHARACTERS
+from minigpt.corpora.text import Text
 from minigpt.decoding import settings
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sampler import Sampler
@@ -23,22 +19,18 @@ from minigpt.limits import InputError
 from minigpt.models.adapters import CachedGPT
 from minigpt.models.gpt import MiniGPT, Shape
 from minigpt.runs.checkpoint import KEY, identity, text_of, tokenizer_of
-from minigpt.runs.run import Run
+from minigpt.runs.own_tokens import OwnTokensRun
 from minigpt.scores.moments import Means
 from minigpt.scores.per_token import TokenScorer
-from minigpt.scores.prompting import prepare
 from minigpt.scores.written import write_samples
 
 
-class TrainedRun(Run):
+class TrainedRun(OwnTokensRun):
     model: MiniGPT
-    tokenizer: Vocabulary
 
     def __init__(self, path: Path, checkpoint: dict[str, Any]) -> None:
         self.path, self.step, self._about = path, checkpoint["global_step"], checkpoint[KEY]
         self.tokenizer, self.prompt = tokenizer_of(self._about), self._about["prompt"]
-        self.layout: Layout = self._about["text"]["layout"] if self._about["text"] else "prose"
-        self.is_list = self.layout == "list"
         if self._about["text"]:
             self.sample_length = self._about["text"]["sample_length"]
         self.config: dict[str, Any] = self._about["config"] or {}
@@ -56,31 +48,11 @@ class TrainedRun(Run):
         return CachedGPT(self.model)
 
     @cached_property
-    def framing(self) -> Framing:
+    def framing(self) -> Framing:  # type: ignore[override]
         if self.language:
             return self.language.framing
-        end = END_CHARACTERS[self.layout]
+        end = END_CHARACTERS[self._about["text"]["layout"]]
         return Framing(tuple(self._about["text"]["lead_in"]), self.tokenizer.ids[end] if end else None)
-
-    def encode_prompt(self, text: str) -> Prompt:
-        return prepare(text, self.tokenizer, self.framing, self.as_model())
-
-    def join(self, files: list[Contents]) -> str:
-        return (
-            END_CHARACTERS["records"].join(units_of(files, "records"))
-            if self.layout == "records"
-            else super().join(files)
-        )
-
-    def windows(self, text: str) -> Validation:
-        end = END_CHARACTERS[self.layout]
-        if end:  # each item comes between two end tokens, as in training
-            text = framed(lines_of([normalise(text)]) if self.is_list else [text], end)
-        ids = self.tokenizer.keeping_apart(end).encode_long(self.clean(text))
-        return windows_of(ids, self.tokenizer, self.model.context, self.framing)
-
-    def clean(self, text: str) -> str:
-        return self.tokenizer.spelled(text)
 
     def own_scores(self, samplers: Sequence[Sampler], prompt: Prompt, windows: int | None) -> tuple[Means, list[Means]]:
         model = self.as_model()

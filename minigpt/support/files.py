@@ -11,7 +11,7 @@ from minigpt.limits import InputError
 PATIENCE = 1.0  # seconds. Windows cannot replace a file while a virus scanner or a reader has it open
 
 
-def write_whole(path: Path, data: bytes | memoryview) -> None:
+def write_whole(path: Path, data: bytes) -> None:
     """Writes beside the file and then replaces it, which leaves the old file or the new one, whole."""
     beside = partial(path)
     try:
@@ -46,7 +46,7 @@ def partial(path: Path) -> Path:
     return path.with_name(f".{path.name}.partial")
 
 
-def write_output(path: Path, data: bytes | memoryview) -> None:
+def write_output(path: Path, data: bytes) -> None:
     """Writes where the user said: through a link, into a pipe, or as a whole file."""
     if path.exists() and not path.is_file():
         path.write_bytes(data)

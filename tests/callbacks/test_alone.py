@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from lightning.pytorch import LightningModule, Trainer
-from lightning.pytorch.callbacks import EarlyStopping, LearningRateMonitor, ModelCheckpoint
+from lightning.pytorch.callbacks import EarlyStopping, LearningRateMonitor, ModelCheckpoint, StochasticWeightAveraging
 from lightning.pytorch.loggers import CSVLogger
 
 import minigpt
@@ -121,3 +121,20 @@ def test_checkpoints_alone_writes_what_load_opens(text_file):
     trainer.fit(GPTModule(data.vocabulary), data)
     run = minigpt.load(trainer.checkpoint_callback.best_model_path)
     assert run.score()["loss"] == pytest.approx(float(trainer.callback_metrics["val/loss"]), abs=1e-5)
+
+
+def test_weight_averaging_keeps_its_own_rate():
+    averaging = StochasticWeightAveraging(swa_lrs=0.003, swa_epoch_start=2, annealing_epochs=1)
+    trainer = Trainer(max_epochs=4, callbacks=[averaging], log_every_n_steps=1, **QUIET)
+    trainer.fit(GPTModule(), small_data())
+    assert [rate for _, rate in events(trainer.log_dir)["train/lr"][-10:]] == pytest.approx([0.003] * 10)
+    assert trainer.optimizers[0].param_groups[0]["lr"] == pytest.approx(0.003)
+
+
+def test_a_remote_folder_is_refused_and_nothing_is_written():
+    trainer = Trainer(
+        max_epochs=1, callbacks=[Checkpoints()], default_root_dir="memory://bucket/run", logger=False, **QUIET
+    )
+    with pytest.raises(ValueError, match="local disk"):
+        trainer.fit(GPTModule(), small_data())
+    assert not list(Path().iterdir())

@@ -289,3 +289,32 @@ def test_a_format_2_run_inside_its_text_folder_finds_the_text_that_it_started_on
     record = {"format": 2, "sha256": hashlib.sha256("".join(alphabet).encode() + ids).hexdigest()}
     text = read_older_text(record, ".", lines=False)
     assert (text.sha256, text.tokenizer.decode(text.train)) == (record["sha256"], train_part)
+
+
+def test_lightnings_own_loggers_and_callbacks_need_no_flag_again(capsys):
+    train_until(
+        10, *SHORT, "--run_dir", "run", "--trainer.logger", "CSVLogger", "--trainer.callbacks", "LearningRateMonitor"
+    )
+    assert capsys.readouterr().out.endswith("--resume run\n")
+    train("validate", "--resume", "run")
+    train("--resume", "run")
+    assert any("lr-MuonAdamW" in file.read_text() and ",29" in file.read_text() for file in Path("run").rglob("*.csv"))
+
+
+@pytest.mark.parametrize(
+    "callback",
+    [
+        {"class_path": "lightning.pytorch.callbacks.LambdaCallback", "init_args": {"setup": "their_code.f"}},
+        {
+            "class_path": "lightning.pytorch.callbacks.StochasticWeightAveraging",
+            "init_args": {"avg_fn": "their_code.f"},
+        },
+        {"class_path": "lightning.pytorch.callbacks.timer.time.sleep"},
+    ],
+)
+def test_code_inside_one_of_lightnings_callbacks_is_not_imported(abc_run, refusal, callback):
+    shutil.copytree(abc_run, "run")
+    config = yaml.safe_load(Path("run/config.yaml").read_text())
+    config["trainer"]["callbacks"] = [callback]
+    Path("run/config.yaml").write_text(yaml.safe_dump(config))
+    assert "names code" in refusal(train_command.main, "--resume", "run")

@@ -17,8 +17,8 @@ from minigpt.decoding.sampler import OPTIONS
 from minigpt.runs.events import records
 from tests.conftest import SHORT, files_in, train
 from tests.minigpt.board.conftest import open_tab, serving
-from tests.minigpt.runs.test_pretrained import build
 from tests.runs import events
+from tests.tiny_models import save_llama
 
 ODD = "a & b 'ğ'" if os.name == "nt" else "<img src=x onerror=alert(1)> ğ"
 expect = pytest.importorskip("playwright.sync_api", reason="The tab's browser tests need Playwright.").expect
@@ -50,7 +50,7 @@ def folder(tmp_path_factory, abc_run, subword_run, list_run):
 @pytest.fixture(scope="module")
 def address(folder):
     before = files_in(folder)
-    with serving(folder, build(folder.parent / "model", 0)) as found:
+    with serving(folder, save_llama(folder.parent / "model", 0)) as found:
         yield found
     assert {path: data for path, data in files_in(folder).items() if "live" not in path.parts} == before
 

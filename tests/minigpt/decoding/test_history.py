@@ -25,8 +25,8 @@ from minigpt.models.adapters import CachedGPT
 from minigpt.runs.export import export
 from tests.conftest import SHORT, train
 from tests.minigpt.decoding.test_sampler import options, orders, seeded, seeds
-from tests.minigpt.models.test_model import random_model
 from tests.runs import events
+from tests.tiny_models import random_gpt
 
 CASES = Path(__file__).parents[4] / "shared" / "cases"
 histories = st.lists(st.integers(0, 3), max_size=60)
@@ -131,7 +131,7 @@ def test_the_fast_path_equals_the_plain_one(setting, more, order, history, size,
 @pytest.mark.parametrize("size", [12, 3000])
 def test_mirostat_follows_llama_cpps_update(size):
     sampler, cut_offs = Sampler(temperature=1.5, mirostat_tau=2, mirostat_eta=0.4), [4.0, 4.0]
-    chooser, ids = Chooser(sampler, [0]), torch.zeros(2, 1, dtype=torch.long)
+    chooser, ids = Chooser(sampler, [0]), torch.tensor([[0], [1]])
     for step in range(40):
         logits = torch.randn(2, size, generator=seeded(step)) * 3
         draw = chooser.draw(logits, torch.rand(2, 1, dtype=torch.float64, generator=seeded(step)))
@@ -175,7 +175,7 @@ def test_a_users_stage_sees_the_whole_history_past_the_window(abc_run):
 @pytest.mark.parametrize("stride", [1, 2])
 @torch.no_grad()
 def test_beam_search_with_enough_beams_is_exhaustive_past_the_context(block, stride):
-    model, prompt = random_model(block, context=4), [1, 2, 3]
+    model, prompt = random_gpt(block, context=4), [1, 2, 3]
     texts = torch.tensor([[*prompt, *text] for text in itertools.product(range(7), repeat=4)])
     totals, first = 0, 0
     for end in range(3, 7):

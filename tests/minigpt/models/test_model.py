@@ -8,14 +8,7 @@ from minigpt.decoding.generation import generate, uniforms_of
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.window import Window
 from minigpt.models.adapters import AnyModule, CachedGPT
-
-
-def random_model(block, context=8):
-    torch.manual_seed(0)
-    model = MiniGPT(Shape(7, block, layers=2, heads=2, width=16, context=context)).eval()
-    for weight in model.parameters():
-        torch.nn.init.normal_(weight, std=0.3)
-    return model
+from tests.tiny_models import random_gpt
 
 
 def test_the_default_model_is_the_textbook_formula():
@@ -47,7 +40,7 @@ def test_the_default_model_is_the_textbook_formula():
 @pytest.mark.parametrize("adapter", [CachedGPT, lambda model: AnyModule(model, 16)], ids=["cached", "any module"])
 @torch.no_grad()
 def test_cached_logits_equal_a_plain_pass_over_the_visible_tokens(block, stride, prompt, adapter):
-    model = random_model(block, context=16)
+    model = random_gpt(block, context=16)
     text, window = torch.randint(7, (5, 100)), Window(adapter(model), stride)
     text[:, :prompt] = text[0, :prompt]
     first = max(0, prompt - 16)
@@ -60,14 +53,14 @@ def test_cached_logits_equal_a_plain_pass_over_the_visible_tokens(block, stride,
 @pytest.mark.parametrize("block", ["classic", "modern"])
 @torch.no_grad()
 def test_a_cache_takes_several_tokens_at_once(block):
-    model, ids = random_model(block), torch.randint(7, (2, 8))
+    model, ids = random_gpt(block), torch.randint(7, (2, 8))
     cache = model.new_cache(2)
     torch.testing.assert_close(torch.cat([model(part, cache) for part in ids.split([3, 1, 4], 1)], 1), model(ids))
 
 
 @torch.no_grad()
 def test_a_window_works_under_autocast():
-    model, ids = random_model("modern"), torch.randint(7, (1, 5))
+    model, ids = random_gpt("modern"), torch.randint(7, (1, 5))
     with torch.autocast("cpu"):
         window = Window(CachedGPT(model))
         window.start(ids[0, :4].tolist())
@@ -76,7 +69,7 @@ def test_a_window_works_under_autocast():
 
 
 def test_a_sample_does_not_depend_on_the_rest_of_the_batch():
-    model, settings = random_model("modern"), [Sampler(temperature=2), Sampler(), Sampler(top_k=7)]
+    model, settings = random_gpt("modern"), [Sampler(temperature=2), Sampler(), Sampler(top_k=7)]
 
     def write(samplers, samples):
         steps = generate(Window(CachedGPT(model)), Prompt([0]), samplers, itertools.islice(uniforms_of(3, samples), 40))
@@ -91,4 +84,4 @@ def test_a_sample_does_not_depend_on_the_rest_of_the_batch():
 
 def test_more_tokens_than_the_context_are_refused():
     with pytest.raises(ValueError, match="8 tokens at most"):
-        random_model("classic")(torch.zeros(1, 9, dtype=torch.long))
+        random_gpt("classic")(torch.zeros(1, 9, dtype=torch.long))

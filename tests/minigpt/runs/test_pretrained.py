@@ -8,7 +8,7 @@ from pathlib import Path
 from unittest.mock import MagicMock, Mock
 
 import pytest
-import tokenizers
+import safetensors.torch
 import torch
 import transformers
 from huggingface_hub import errors
@@ -21,41 +21,20 @@ from minigpt.models.adapters import CachedGPT
 from minigpt.scores.meanings import OF_TEXTS
 from minigpt.scores.whole_text import TextScorer
 from tests.conftest import SHORT, made_up_text, train
-from tests.minigpt.models.test_model import random_model
+from tests.tiny_models import byte_fallback_tokenizer, byte_level_tokenizer, random_gpt, save_llama
 
 GREEDY = Sampler(temperature=0)
 DISTIL, GPT2, SMOL = "hf:distilbert/distilgpt2", "hf:openai-community/gpt2", "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def build(folder, seed, size=300):
-    """Byte tokens, a start token, two end tokens, logits past the vocabulary, bfloat16, and unasked-for settings."""
-    backend = tokenizers.ByteLevelBPETokenizer()
-    backend.train_from_iterator(
-        [made_up_text(3000)], size, special_tokens=["<s>", "</s>", "<eot>"], show_progress=False
-    )
-    backend.post_processor = tokenizers.processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 0)])
-    tokenizer = transformers.PreTrainedTokenizerFast(
-        tokenizer_object=backend._tokenizer, bos_token="<s>", eos_token="</s>"
-    )
-    tokenizer.chat_template = "<s>Q: {{ messages[0].content }} A:"
-    torch.manual_seed(seed)
-    shape = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
-    config = transformers.LlamaConfig(vocab_size=size + 20, max_position_embeddings=32, initializer_range=0.5, **shape)
-    model = transformers.LlamaForCausalLM(config).bfloat16()
-    model.generation_config = transformers.GenerationConfig(do_sample=True, top_k=1, eos_token_id=[1, 2])
-    model.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    return folder
-
-
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
-    return build(tmp_path_factory.mktemp("small"), 0)
+    return save_llama(tmp_path_factory.mktemp("small"), 0)
 
 
 @pytest.fixture(scope="module")
 def teacher(tmp_path_factory):
-    return build(tmp_path_factory.mktemp("teacher"), 1)
+    return save_llama(tmp_path_factory.mktemp("teacher"), 1)
 
 
 def theirs(source, prompt, chat=False):
@@ -134,7 +113,7 @@ def test_a_sample_ends_at_either_end_token(small):
 
 
 def test_whole_texts_with_an_end_token_match_enumeration():
-    student, truth = random_model("classic"), random_model("modern")
+    student, truth = random_gpt("classic"), random_gpt("modern")
 
     def texts(model, ids, p):
         if len(ids) == 4 or ids[-1] == 0:
@@ -183,7 +162,7 @@ def test_a_later_checkpoint_can_be_the_truth(abc_run, minigpt_command):
 
 def test_a_model_that_cannot_be_used_gets_a_short_message(small, abc_run, refusal, monkeypatch):
     assert f"{small} and other have different tokens" in refusal(
-        commands.main, "score", small, "--truth", build("other", 0, 290)
+        commands.main, "score", small, "--truth", save_llama("other", 0, 290)
     )
     assert "--chat" in refusal(commands.main, "sample", abc_run, "--chat")
     assert "hf:OWNER/MODEL" in refusal(commands.main, "explain", "distilbert/distilgpt2")
@@ -210,8 +189,88 @@ def test_a_model_that_cannot_be_used_gets_a_short_message(small, abc_run, refusa
         )
         assert message in refusal(commands.main, "sample", "hf:a/b")
     monkeypatch.delitem(sys.modules, "minigpt.runs.pretrained")
+    monkeypatch.delitem(sys.modules, "minigpt.runs.hub")
     monkeypatch.setitem(sys.modules, "transformers", None)
     assert 'pip install ".[pretrained]"' in refusal(commands.main, "sample", small)
+
+
+def writing(ids):
+    """A sampler that writes these tokens, and then the last of them for ever."""
+    steps = iter(ids)
+
+    def forced(logits, value):
+        return logits.masked_fill(torch.arange(logits.shape[-1]) != next(steps, ids[-1]), -math.inf)
+
+    return Sampler(custom={forced: 1})
+
+
+@pytest.mark.parametrize("prompt", ["a", "🎂", "a\ufffd"])
+def test_byte_fallback_tokens_are_written_whole(prompt):
+    run, text = minigpt.load(save_llama("model", tokenizer=byte_fallback_tokenizer())), "🎂🥳\n\nLove 하늘\nb"
+    ids = run.tokenizer.encode(text, start=False)[1:]  # without the space that this tokenizer adds
+    assert run.generate(prompt, len(text), sampler=writing(ids)) == [text]
+    assert run.generate(prompt, len(text), sampler=writing(ids), stop="\n") == ["🎂🥳"]
+
+
+def test_bytes_that_are_no_text_neither_stall_nor_spoil_a_sample():
+    run = minigpt.load(save_llama("model", tokenizer=byte_fallback_tokenizer()))
+    newline, stray, letter = run.tokenizer.wrapped.convert_tokens_to_ids(["<0x0A>", "<0x80>", "b"])
+    assert run.generate("a", 4, sampler=writing([newline, stray, letter])) == ["\n\ufffdbb"]
+    assert run.generate("a", 20, sampler=writing([stray])) == ["\ufffd" * 20]
+
+
+@pytest.mark.parametrize(("prefix", "ids"), [("<s>", [0]), ("</s>", [1]), ("<eot> <s>", [2, 0])])
+@torch.no_grad()
+def test_every_window_starts_with_the_tokenizers_prefix(prefix, ids):
+    run, text = minigpt.load(save_llama("model", tokenizer=byte_level_tokenizer(prefix=prefix))), made_up_text(300)
+    assert run.prepare("the").ids == run.tokenizer.wrapped("the").input_ids
+    assert run.prepare("").ids == ids
+    windows = []
+    run.model.register_forward_pre_hook(
+        lambda _, args, given: windows.extend(given["input_ids"].tolist()), with_kwargs=True
+    )
+    tokens = [token for token, _ in run.log_probs(text)]
+    assert tokens == [run.tokenizer.tokens[i] for i in run.tokenizer.encode(text, start=False)]
+    run.generate(text, 60, sampler=writing([70]))
+    whole = [window for window in windows if len(window) > 1]
+    assert len(whole) > 8
+    assert all(window[: len(ids)] == ids and len(window) <= 32 for window in whole)
+
+
+def test_an_empty_prompt_is_the_generation_configs_start_token():
+    folder = save_llama("model", tokenizer=byte_level_tokenizer(prefix=""), bos_token_id=2)
+    assert minigpt.load(folder).prepare("").ids == [2]
+
+
+def test_a_missing_weight_is_named(small, refusal):
+    weights = safetensors.torch.load_file(small / "model.safetensors")
+    del weights["model.norm.weight"]
+    safetensors.torch.save_file(weights, Path(shutil.copytree(small, "model"), "model.safetensors"))
+    assert "lacks the weight model.norm.weight" in refusal(commands.main, "sample", "model")
+
+
+def test_a_full_gpu_is_called_that(small, refusal, monkeypatch):
+    monkeypatch.setattr(transformers.LlamaForCausalLM, "to", Mock(side_effect=torch.OutOfMemoryError("CUDA")))
+    assert "Out of memory" in refusal(commands.main, "sample", small, "--device", "cuda")
+
+
+def test_a_chat_template_that_raises_gets_a_short_message(refusal):
+    tokenizer = byte_level_tokenizer()
+    tokenizer.chat_template = "{{ raise_exception('Roles must alternate') }}"
+    folder = save_llama("model", tokenizer=tokenizer)
+    assert "Roles must alternate" in refusal(commands.main, "sample", folder, "--chat", "--prompt", "a")
+
+
+def test_a_token_beyond_the_embeddings_is_named(refusal):
+    tokenizer = byte_level_tokenizer()
+    tokenizer.add_tokens(["<image>"])
+    folder = save_llama("model", tokenizer=tokenizer, extra_logits=-1)
+    assert "<image>" in refusal(commands.main, "sample", folder, "--prompt", "a <image>")
+
+
+def test_explain_says_that_a_space_at_the_end_spoils_the_prompt(small):
+    assert "ends in a space" in str(minigpt.load(small).explain("the old "))
+    assert "ends in a space" not in str(minigpt.load(small).explain("the old"))
 
 
 @pytest.mark.network

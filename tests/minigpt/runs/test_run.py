@@ -1,3 +1,4 @@
+import contextlib
 import re
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import transformers
 from torch.nn.utils import prune
 
 import minigpt
+from minigpt import commands
 from minigpt.corpora.text import Text
 from minigpt.runs.export import export
 
@@ -63,7 +65,7 @@ def test_transformers_loads_an_export_with_the_same_logits_ids_and_greedy_text(r
     assert tokenizer.decode(ids[0]) == "  çiğ .\n\n바다 a"
     own, added = model(ids).logits.tensor_split([len(run.tokenizer)], dim=-1)
     torch.testing.assert_close(own, run.model(ids), atol=1e-4, rtol=0)
-    assert added.max() < -1000
+    assert added.isneginf().all()
     theirs = model.generate(**tokenizer("the old", return_tensors="pt"), max_new_tokens=9, do_sample=False)
     written = tokenizer.decode(theirs[0]).removeprefix("the old")
     assert written == run.generate("the old", len(written), sampler=minigpt.Sampler(temperature=0))[0]
@@ -163,3 +165,19 @@ def test_an_empty_prompt_writes_from_a_beginning(abc_run, text_run):
     even, rrxor = minigpt.Language.load("even"), minigpt.Language.load("rrxor")
     assert even.next_token_probs(even.lead_in) == {"0": 0.5, "1": 0.5}
     assert rrxor.next_token_probs(rrxor.lead_in + "01") == {"0": 0, "1": 1}
+
+
+def test_an_export_refuses_to_score_a_character_that_it_lacks(text_run, refusal):
+    export(minigpt.load(text_run), Path("exported"))
+    Path("a.txt").write_text("the Quiz")
+    assert "'Q' is not in the vocabulary" in refusal(commands.main, "score", "exported", "--text", "a.txt")
+
+
+@pytest.mark.parametrize("kind", ["subword_run", "list_run"])
+def test_the_readme_of_an_export_runs(request, kind, capsys):
+    export(minigpt.load(request.getfixturevalue(kind)), Path("exported"))
+    (code,) = re.findall(r"```python\n(.*?)```", Path("exported/README.md").read_text(encoding="utf-8"), re.S)
+    capsys.readouterr()
+    with contextlib.chdir("exported"):
+        exec(code, {})
+    assert capsys.readouterr().out.strip()

@@ -1,0 +1,48 @@
+"""Which settings of a stored run name code. A run may be a stranger's, so a resume imports only Lightning's own."""
+
+import inspect
+import re
+from typing import Any
+
+from lightning.pytorch import callbacks, loggers, profilers
+
+from minigpt.decoding import settings
+from training.recipes import Flat
+
+LIGHTNINGS_OWN = {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module in (callbacks, loggers, profilers)
+    for name in module.__all__
+}
+
+
+def naming_code(config: Flat) -> Flat:
+    """Returns the settings that would import something which is not part of Lightning."""
+    return {key: value for key, value in config.items() if _names_code(key, value)}
+
+
+def _names_code(key: str, value: Any) -> bool:
+    if key == "samplers":
+        return isinstance(value, list) and any(isinstance(each, dict) and settings.names_code(each) for each in value)
+    if key in ("trainer.strategy", "trainer.accelerator", "trainer.profiler") and isinstance(value, str):
+        return not re.fullmatch(r"\w+", value)  # a plain word is one of Lightning's
+    if key in (f"trainer.{name}" for name in ("strategy", "accelerator", "profiler", "callbacks", "logger", "plugins")):
+        return value not in (None, True) and not all(
+            map(_is_lightnings_own, value if isinstance(value, list) else [value])
+        )
+    return False
+
+
+def _is_lightnings_own(value: Any) -> bool:
+    """Whether a value is one of Lightning's classes, with no function or class among its arguments."""
+    if not isinstance(value, dict) or not value.keys() <= {"class_path", "init_args"}:
+        return False
+    kind, arguments = LIGHTNINGS_OWN.get(str(value.get("class_path"))), value.get("init_args") or {}
+    if kind is None or not isinstance(arguments, dict) or "class_path" in str(arguments):
+        return False
+    types = {
+        name: str(parameter.annotation)
+        for base in reversed(kind.__mro__)
+        for name, parameter in inspect.signature(base.__init__).parameters.items()
+    }
+    return all(given is None or "Callable" not in types.get(name, "Callable") for name, given in arguments.items())
