@@ -22,7 +22,7 @@ from training.board import Board
 from training.layers import Plan
 from training.recipes import flatten
 from training.resuming import as_flags, claim
-from training.trust import naming_code
+from training.trust import untrusted_settings
 
 
 def fit(
@@ -55,7 +55,7 @@ def fit(
         return
 
     folder = origin.folder or RunFolder.create_next(plan.corpus.name)
-    resume = summary.resume_command(folder.path, as_flags(naming_code(flatten(plan.settings))))
+    resume = summary.resume_command(folder.path, as_flags(untrusted_settings(flatten(plan.settings))))
     parts = {type(callback): callback for callback in trainer.callbacks}  # type: ignore[attr-defined]
     with folder.locked():
         claim(folder, origin, plan.config_text)

@@ -15,7 +15,7 @@ from minigpt.support.display import show_argument
 from minigpt.support.files import write_whole
 from training.flags import read_config
 from training.recipes import Flat, flatten
-from training.trust import naming_code
+from training.trust import untrusted_settings
 
 FIXED = (
     *(f"model.{name}" for name in ("block", "layers", "heads", "width", "context", "expansion", "optimizer")),
@@ -139,11 +139,12 @@ def restorable(stored: Flat, given: Flat, known: Flat) -> Flat:
         raise InputError(
             f"The run has the setting {min(map(str, unknown))!r}, which this version lacks. Upgrade MiniGPT Lab."
         )
-    if unasked := {key: value for key, value in naming_code(stored).items() if key not in given}:
+    if unasked := {key: value for key, value in untrusted_settings(stored).items() if key not in given}:
         raise InputError(
-            f"This run names code, and a resume imports none by itself. If you trust it, add:\n{as_flags(unasked)}"
+            "This run names code or an outside place, which a resume never uses unasked. If you trust it, add:\n"
+            + as_flags(unasked)
         )
-    ignored = ("config", "run_dir", "resume", "ckpt_path", *naming_code(stored))
+    ignored = ("config", "run_dir", "resume", "ckpt_path", *untrusted_settings(stored))
     return {key: value for key, value in stored.items() if key not in ignored}
 
 

@@ -14,10 +14,11 @@ LIGHTNINGS_OWN = {
     for module in (callbacks, loggers, profilers)
     for name in module.__all__
 }
+OUTSIDE = re.compile(r"://|^([/\\~]|\w:[/\\])|\.\.[/\\]")  # an address, or a path that leaves the current folder
 
 
-def naming_code(config: Flat) -> Flat:
-    """Returns the settings that would import something which is not part of Lightning."""
+def untrusted_settings(config: Flat) -> Flat:
+    """Returns the settings that would import anything but Lightning's own classes, or write to an outside place."""
     return {key: value for key, value in config.items() if _names_code(key, value)}
 
 
@@ -27,14 +28,14 @@ def _names_code(key: str, value: Any) -> bool:
     if key in ("trainer.strategy", "trainer.accelerator", "trainer.profiler") and isinstance(value, str):
         return not re.fullmatch(r"\w+", value)  # a plain word is one of Lightning's
     if key in (f"trainer.{name}" for name in ("strategy", "accelerator", "profiler", "callbacks", "logger", "plugins")):
-        return value not in (None, True) and not all(
+        return value not in (None, True, False) and not all(
             map(_is_lightnings_own, value if isinstance(value, list) else [value])
         )
     return False
 
 
 def _is_lightnings_own(value: Any) -> bool:
-    """Whether a value is one of Lightning's classes, with no function or class among its arguments."""
+    """Whether a value is one of Lightning's classes, whose arguments name no function, class or outside place."""
     if not isinstance(value, dict) or not value.keys() <= {"class_path", "init_args"}:
         return False
     kind, arguments = LIGHTNINGS_OWN.get(str(value.get("class_path"))), value.get("init_args") or {}
@@ -45,4 +46,9 @@ def _is_lightnings_own(value: Any) -> bool:
         for base in reversed(kind.__mro__)
         for name, parameter in inspect.signature(base.__init__).parameters.items()
     }
-    return all(given is None or "Callable" not in types.get(name, "Callable") for name, given in arguments.items())
+    given = {
+        name: value for name, value in arguments.items() if value is not None and name != "save_dir"
+    }  # that is reset
+    if not given.keys() <= types.keys() or any("Callable" in types[name] for name in given):
+        return False
+    return not any(OUTSIDE.search(value) for value in given.values() if isinstance(value, str))

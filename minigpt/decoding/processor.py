@@ -39,6 +39,9 @@ DRAFTS_REMEMBERED = 128  # Mirostat's state is kept for this many of the last te
 
 
 def generate_kwargs(sampler: "Sampler", inputs: Mapping[str, Any], tokenizer: Any = None) -> dict[str, Any]:
+    """Returns the arguments that make transformers' `generate` draw from exactly this sampler, for these inputs."""
+    if not isinstance(inputs, Mapping) or isinstance(inputs.get("input_ids"), list):
+        raise InputError('generate_kwargs takes all that the tokenizer returns, given return_tensors="pt".')
     processor = Processor(
         sampler, _padding_of(inputs.get("attention_mask")), None if tokenizer is None else len(tokenizer)
     )
@@ -106,15 +109,15 @@ class BareProcessor:
     """
 
     def __init__(self, sampler: "Sampler") -> None:
-        self.sampler, self.prompts = sampler, None
+        self.sampler, self.config = sampler, None
         self.processor = Processor(sampler, [0])
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         variables = _variables_of_generate()
-        prompts = variables.get("input_ids")
-        if prompts is not self.prompts:
+        config = variables.get("generation_config")  # each call of `generate` makes its own
+        if config is not self.config:
             self.processor = self._for_new_generation(variables) if variables else Processor(self.sampler, [0])
-            self.prompts = prompts
+            self.config = config
         return self.processor(input_ids, scores)
 
     def _for_new_generation(self, variables: Mapping[str, Any]) -> Processor:

@@ -56,8 +56,8 @@ class _QuickProducts(TorchFunctionMode):
 class _TransformersCache:
     """Feeds a model as transformers' `generate` does, through the model's own `prepare_inputs_for_generation`.
 
-    That is where a model adds positions or rebuilds its cache. A model that returns no cache whose rows can be
-    reordered, such as one that keeps its state in its layers, reads the whole text again at every step.
+    That is where a model adds positions or rebuilds its cache. Only the standard cache is sure to follow rows that are
+    reordered. So a model with another kind, or with its state in its layers, reads the whole text again at every step.
     """
 
     ids: Tensor
@@ -82,7 +82,7 @@ class _TransformersCache:
             **{name: value for name, value in offered.items() if name in self.model.takes},
         )
         logits, output = self.model.run(inputs)
-        self.cache = output["cache"] if hasattr(output.get("cache"), "reorder_cache") else None
+        self.cache = output["cache"] if type(output.get("cache")).__name__ == "DynamicCache" else None
         return logits[:, -1]
 
     def select(self, rows: Tensor) -> None:

@@ -38,7 +38,11 @@ def export(run: TrainedRun, folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise FileExistsError(f"{folder} exists and is not an empty folder. Export to a new one.")
     tokens, framing = run.tokenizer.extended(NEEDED), run.framing
-    special = {"bos_token_id": framing.lead_in[-1], "eos_token_id": framing.end, "pad_token_id": tokens.ids[UNKNOWN]}
+    padding = tokens.ids[UNKNOWN]
+    end = (
+        padding if framing.end is None else framing.end
+    )  # with no end token, a row in a batch overruns its stop string
+    special = {"bos_token_id": framing.lead_in[-1], "eos_token_id": end, "pad_token_id": padding}
     documents = {
         "config.json": _config(run.model.shape, len(tokens)) | special | {KEY: _about(run)},
         "tokenizer.json": _tokenizer(tokens, run.end_character),
@@ -64,7 +68,12 @@ def export(run: TrainedRun, folder: Path) -> None:
 def _about(run: TrainedRun) -> dict[str, Any]:
     """Returns what `minigpt.load` needs to read prompts as the run does. transformers ignores it."""
     tokenizer = {"tokens": run.tokenizer.tokens, "merges": run.tokenizer.merges}
-    return tokenizer | run.framing._asdict() | {"sample_length": run.sample_length}
+    defaults = {
+        "prompt": run.prompt,
+        "sample_length": run.sample_length,
+        "samplers": [each.setting for each in run.samplers],
+    }
+    return tokenizer | run.framing._asdict() | defaults
 
 
 def _readme(run: TrainedRun) -> str:

@@ -48,15 +48,21 @@ def _load(name: str) -> tuple[Any, Any]:
 
     loader: Any = transformers.AutoModelForCausalLM
     model, report = loader.from_pretrained(source, dtype=torch.float32, output_loading_info=True, **how)
-    with torch.inference_mode():  # a causal model's first logits do not depend on its second token
-        first = model(input_ids=torch.tensor([[1, 2], [1, 3]])).logits[:, 0]
-    sees_ahead = not torch.allclose(first[0], first[1], atol=1e-3, rtol=1e-4, equal_nan=True)
     was_saved_as_another_kind = config.architectures and type(model).__name__ not in config.architectures
-    if sees_ahead or (report["missing_keys"] and was_saved_as_another_kind):
+    if not _is_causal(model) or (report["missing_keys"] and was_saved_as_another_kind):
         raise not_causal
     if report["missing_keys"]:
         raise InputError(f"{name} lacks the weight {min(report['missing_keys'])}. Download or save the model again.")
     return model.eval(), tokenizer
+
+
+@torch.inference_mode()
+def _is_causal(model: Any) -> bool:
+    """A causal model's first logits do not depend on its second token, and it needs no mask token to predict the next."""
+    ids = torch.tensor([[1, 2], [1, 3]])
+    first = model(input_ids=ids).logits[:, 0]
+    prepared = model.prepare_inputs_for_generation(ids, is_first_iteration=True)["input_ids"]
+    return prepared.shape == ids.shape and torch.allclose(first[0], first[1], atol=1e-3, rtol=1e-4, equal_nan=True)
 
 
 @contextmanager
@@ -92,8 +98,8 @@ def _quietly() -> Iterator[None]:
     shows_bars = logging.is_progress_bar_enabled() and not are_progress_bars_disabled()
     logging.set_verbosity_error()
     if shows_bars:
-        logging.disable_progress_bar()
-        enable_progress_bars()
+        logging.disable_progress_bar()  # this switches off the hub's bars too
+        enable_progress_bars()  # so those come on again
     try:
         yield
     finally:

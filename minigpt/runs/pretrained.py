@@ -12,6 +12,7 @@ from minigpt.corpora.tokenizer import Vocabulary
 from minigpt.corpora.windows import Validation, consecutive
 from minigpt.decoding import settings
 from minigpt.decoding.prompt import Prompt
+from minigpt.decoding.sampler import Sampler
 from minigpt.limits import InputError
 from minigpt.models.pretrained import Pretrained
 from minigpt.runs.checkpoint import KEY
@@ -32,7 +33,7 @@ def open_pretrained(name: str, chat: bool) -> Run:
 
 
 class TransformersRun(Run):
-    """What all runs have in common whose model is one of transformers'."""
+    """A run whose model transformers loaded: an export of ours, or a pretrained model."""
 
     def __init__(self, name: str, model: Any) -> None:
         self.name, self.path, self.prompt = name, Path(name), ""
@@ -55,7 +56,8 @@ class ExportedRun(TransformersRun, OwnTokensRun):
         super().__init__(name, model)
         self.tokenizer = Vocabulary(about["tokens"], about["merges"])
         self.framing = Framing(tuple(about["lead_in"]), about["end"])
-        self.sample_length = about["sample_length"]
+        self.prompt, self.sample_length = about["prompt"], about["sample_length"]
+        self.samplers = [Sampler(**setting) for setting in about["samplers"]]
 
     def as_model(self) -> Pretrained:
         return Pretrained(self.model, len(self.tokenizer))
@@ -70,7 +72,9 @@ class PretrainedRun(TransformersRun):
         self.chat = chat
         self.tokenizer = PretrainedTokenizer(tokenizer, min(len(tokenizer), model.config.get_text_config().vocab_size))
         self.ends = self._known(model.generation_config.eos_token_id, tokenizer.eos_token_id)
-        self.starts = self._known(model.generation_config.bos_token_id, tokenizer.bos_token_id, *self.ends)
+        self._empty_prompt_choices = self._known(
+            model.generation_config.bos_token_id, tokenizer.bos_token_id, *self.ends
+        )
 
     def _known(self, *stated: int | list[int] | None) -> tuple[int, ...]:
         """Returns the ids that a config states and the model has, each once."""
@@ -84,7 +88,7 @@ class PretrainedRun(TransformersRun):
         """Splits the prompt as transformers does. With no prefix, an empty prompt becomes the start token."""
         if self.chat:
             return Prompt(self.tokenizer.encode(self._in_chat_template(text), start=False), self.ends)
-        ids = self.tokenizer.encode(text) or list(self.starts[:1])
+        ids = self.tokenizer.encode(text) or list(self._empty_prompt_choices[:1])
         if not ids:
             raise InputError(f"{self.name} has no token to start from. Give a --prompt.")
         return Prompt(ids, self.ends)

@@ -309,6 +309,7 @@ def test_lightnings_own_loggers_and_callbacks_need_no_flag_again(capsys):
             "class_path": "lightning.pytorch.callbacks.StochasticWeightAveraging",
             "init_args": {"avg_fn": "their_code.f"},
         },
+        {"class_path": "lightning.pytorch.callbacks.ModelCheckpoint", "init_args": {"dirpath": "../elsewhere"}},
         {"class_path": "lightning.pytorch.callbacks.timer.time.sleep"},
     ],
 )

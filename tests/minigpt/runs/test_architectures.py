@@ -33,17 +33,18 @@ ARCHITECTURES = {
     "mpt": {"d_model": 16, "n_layers": 2, "n_heads": 2, "max_seq_len": 24},
     "xglm": {"d_model": 16, "num_layers": 2, "attention_heads": 2, "ffn_dim": 32},
     "mamba": {"hidden_size": 16, "num_hidden_layers": 2, "state_size": 4},
+    "minimax": GROUPED | {"num_local_experts": 3, "layer_types": ["full_attention", "linear_attention"]},
     "rwkv": {"hidden_size": 16, "num_hidden_layers": 2},
     "bamba": GROUPED | MAMBA | {"attn_layer_indices": [1]},
     "recurrent_gemma": GROUPED | {"num_hidden_layers": 3, "lru_width": 16},
 }
 
 
-def save(name, folder):
+def save(name, folder, shape=None):
     torch.manual_seed(0)
     tokens = {"vocab_size": 300, "bos_token_id": 0, "eos_token_id": None, "pad_token_id": 1}
     model = transformers.AutoModelForCausalLM.from_config(
-        transformers.AutoConfig.for_model(name, **ARCHITECTURES[name], **tokens)
+        transformers.AutoConfig.for_model(name, **shape or ARCHITECTURES[name], **tokens)
     )
     for weight in model.parameters():
         if weight.ndim == 2:
@@ -74,3 +75,9 @@ def test_a_context_that_has_another_name_is_kept_to(tmp_path):
     save("mpt", tmp_path)
     assert len(minigpt.load(tmp_path).generate("the", 150)[0]) > 0
     assert minigpt.load(tmp_path).as_model().context == 24
+
+
+def test_a_model_that_predicts_at_a_mask_token_is_refused(tmp_path):
+    save("xlm", tmp_path, {"emb_dim": 16, "n_layers": 2, "n_heads": 2, "causal": True})
+    with pytest.raises(ValueError, match="not a causal"):
+        minigpt.load(tmp_path)

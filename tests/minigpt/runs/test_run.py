@@ -181,3 +181,13 @@ def test_the_readme_of_an_export_runs(request, kind, capsys):
     with contextlib.chdir("exported"):
         exec(code, {})
     assert capsys.readouterr().out.strip()
+
+
+def test_an_export_keeps_its_runs_prompt_and_stops_each_row_of_a_batch(subword_run):
+    run = minigpt.load(subword_run)
+    export(run, Path("exported"))
+    assert minigpt.load("exported").generate() == run.generate()
+    write = transformers.pipeline("text-generation", "exported", max_new_tokens=12, do_sample=False)
+    stop = {"stop_strings": ["l", "a"], "tokenizer": write.tokenizer}
+    prompts = ["the", "by a river", "바다"]
+    assert write(prompts, batch_size=3, **stop) == [write(prompt, **stop) for prompt in prompts]
