@@ -23,7 +23,7 @@ def build(plan: Plan) -> tuple[GPTModule, CorpusDataModule, list[Callback]]:
     if isinstance(plan.corpus, Language):
         data = LanguageDataModule(plan.corpus, *batches, config.data.corpus_size)
     else:
-        data = TextDataModule(plan.corpus, *batches, config.data.split)
+        data = TextDataModule(plan.corpus, *batches, config.data.bpe_dropout)
 
     module = GPTModule(data.vocabulary, seed, **config.model)
     draw_weights(module.model, seed)

@@ -28,12 +28,12 @@ class TextDataModule(CorpusDataModule):
         batch_size: int = 16,
         steps_per_epoch: int = 100,
         seed: int = 0,
-        split: float = 0.0,
+        bpe_dropout: float = 0.0,
         **reading: Any,
     ) -> None:
-        if not 0 <= split < 1:
-            raise InputError(f"--data.split must be at least 0 and under 1, not {split}.")
-        self.split = split
+        if not 0 <= bpe_dropout < 1:
+            raise InputError(f"--data.bpe_dropout must be at least 0 and under 1, not {bpe_dropout}.")
+        self.bpe_dropout = bpe_dropout
         text = text if isinstance(text, Text) else Text(text, **reading)
         super().__init__(text, context, batch_size, steps_per_epoch, seed)
 
@@ -48,7 +48,7 @@ class TextDataModule(CorpusDataModule):
             ids = shuffled_items(text.train, text.item_starts, *which)
         else:
             ids = shuffled_batch(text.train, *which)
-        return self._split_some(ids, number) if self.split and self.tokenizer.merges else ids
+        return self._split_some(ids, number) if self.bpe_dropout and self.tokenizer.merges else ids
 
     def _split_some(self, ids: Ints, number: int) -> Ints:
         """BPE dropout: some tokens come as the two that they were merged from, so the model learns their spelling too.
@@ -56,7 +56,7 @@ class TextDataModule(CorpusDataModule):
         It fades out from 60% to 80% of the run, because validation never splits.
         """
         done = self.trainer.global_step / max(1, self.trainer.estimated_stepping_batches) if self.trainer else 0
-        rate, random = self.split * min(1, (0.8 - done) / 0.2), stream(Purpose.SPLIT, self.seed, number)
+        rate, random = self.bpe_dropout * min(1, (0.8 - done) / 0.2), stream(Purpose.SPLIT, self.seed, number)
         for _ in range(2):  # the halves may split again
             halves = self.tokenizer.halves[ids]  # (B, T, 2)
             whole = (halves[..., 0] < 0) | (random.random(ids.shape) >= rate)

@@ -15,7 +15,9 @@ from minigpt import __version__
 from minigpt.corpora.language import BUILT_IN
 from minigpt.decoding import settings
 from minigpt.limits import InputError
+from minigpt.runs.older_formats import upgrade_config
 from minigpt.support import arguments
+from minigpt.support.own_files import is_run_config
 from minigpt.support.yaml_limits import read_yaml, yaml_problem
 
 LINKED = "save_seconds"
@@ -47,7 +49,7 @@ class Data:
         records: Whether each record of a .jsonl file is a whole sample, with a start and an end.
         field: The text's key in .jsonl records.
         validation: A file or folder to hold out, instead of a tenth of the text.
-        split: BPE dropout: the share of subword tokens that training splits in two.
+        bpe_dropout: The share of subword tokens that training splits in two.
     """
 
     batch_size: int = 16
@@ -59,7 +61,7 @@ class Data:
     records: bool = True
     field: str = "text"
     validation: str | None = None
-    split: float = 0.0
+    bpe_dropout: float = 0.0
 
 
 class Parser(LightningArgumentParser):
@@ -149,7 +151,7 @@ def read_config(file: Path) -> dict[str, Any]:
         raise InputError(f"{file}: {yaml_problem(error)}") from None
     if not isinstance(config, dict):
         raise InputError(f"{file} is not a config. It needs lines of `key: value`, as --print_config shows.")
-    return config
+    return upgrade_config(config) if is_run_config(file) else config
 
 
 def only_given(parser: LightningArgumentParser, source: dict[str, Any] | list[str]) -> dict[str, Any]:

@@ -30,7 +30,7 @@ OF_A_PRESET = (
     "data.batch_size",
     "data.steps_per_epoch",
     "data.corpus_size",
-    "data.split",
+    "data.bpe_dropout",
 )
 DISPLACES = {
     "text": ("language", "data.corpus_size"),

@@ -48,10 +48,12 @@ def upgrade_checkpoint(checkpoint: dict[str, Any], key: str) -> dict[str, Any]:
 
 
 def upgrade_config(config: dict[str, Any]) -> dict[str, Any]:
-    """Returns a run's stored config with the settings that its format lacked."""
+    """Returns a run's stored config with today's names, and with the settings that its format lacked."""
     data = dict(config.get("data") or {})
     if config.get("text") and "vocabulary" not in data:  # format 1 always read a text this way
         data |= {"vocabulary": "characters", "lines": False}
+    if "split" in data:
+        data["bpe_dropout"] = data.pop("split")
     return config | {"data": data}
 
 

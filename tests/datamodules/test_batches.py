@@ -39,7 +39,7 @@ def test_a_pass_reads_no_piece_twice():
 
 
 def test_splitting_tokens_keeps_the_text(text_file):
-    plain, split = (TextDataModule(text_file, 16, split=rate, vocabulary=100) for rate in (0, 0.5))
+    plain, split = (TextDataModule(text_file, 16, bpe_dropout=rate, vocabulary=100) for rate in (0, 0.5))
     for a, b in zip(plain.batch(0), split.batch(0), strict=True):
         assert plain.tokenizer.decode(a).startswith(plain.tokenizer.decode(b))
     assert plain.tokenizer.sizes[split.batch(0)].mean() < 0.8 * plain.tokenizer.sizes[plain.batch(0)].mean()

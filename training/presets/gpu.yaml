@@ -16,6 +16,6 @@ model:
 data:
   batch_size: 64
   steps_per_epoch: 60
-  split: 0.1
+  bpe_dropout: 0.1
 trainer:
   max_epochs: 5

@@ -16,6 +16,6 @@ model:
 data:
   batch_size: 16
   steps_per_epoch: 200
-  split: 0.12
+  bpe_dropout: 0.12
 trainer:
   max_epochs: 10

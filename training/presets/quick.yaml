@@ -18,6 +18,6 @@ model:
 data:
   batch_size: 32
   steps_per_epoch: 65
-  split: 0
+  bpe_dropout: 0
 trainer:
   max_epochs: 2

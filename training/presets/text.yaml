@@ -18,6 +18,6 @@ model:
 data:
   batch_size: 32
   steps_per_epoch: 140
-  split: 0.03
+  bpe_dropout: 0.03
 trainer:
   max_epochs: 4

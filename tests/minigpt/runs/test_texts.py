@@ -71,7 +71,7 @@ def test_a_lists_samples_are_items_that_start_as_the_files_do(list_run):
 
 
 @pytest.mark.parametrize(
-    "flags", [["--data.vocabulary", 90, "--data.split", 0.3], ["--data.lines", "true"], ["--init_from", "BASE"]]
+    "flags", [["--data.vocabulary", 90, "--data.bpe_dropout", 0.3], ["--data.lines", "true"], ["--init_from", "BASE"]]
 )
 def test_a_resume_is_exact_for_every_kind_of_text(flags, text_file, subword_run):
     shape = [] if "BASE" in flags else SMALL_MODEL
