@@ -58,7 +58,7 @@ def _load(name: str) -> tuple[Any, Any]:
 
 @torch.inference_mode()
 def _is_causal(model: Any) -> bool:
-    """A causal model's first logits do not depend on its second token, and it needs no mask token to predict the next."""
+    """A causal model's first logits do not depend on its second token, and it appends no mask token."""
     ids = torch.tensor([[1, 2], [1, 3]])
     first = model(input_ids=ids).logits[:, 0]
     prepared = model.prepare_inputs_for_generation(ids, is_first_iteration=True)["input_ids"]

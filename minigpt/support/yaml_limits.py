@@ -20,7 +20,7 @@ class LongKeys(yaml.BaseLoader):
 
 def text_loader(data: bytes | str) -> Any:
     """A loader that keeps `01` and `no` as text and, given bytes, reads the BOM. The quick one has no long keys."""
-    short = max(map(len, data.bpe_dropoutlines()), default=0) < LONGEST_KEY
+    short = max(map(len, data.splitlines()), default=0) < LONGEST_KEY
     return yaml.CBaseLoader if short and yaml.__with_libyaml__ else LongKeys
 
 
