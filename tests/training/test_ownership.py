@@ -13,8 +13,8 @@ import minigpt
 import train as train_command
 from callbacks import Progress
 from tests.conftest import SHORT, files_in, needs_links, train
+from tests.interrupting import LAST, train_until
 from tests.runs import differences
-from tests.training.test_resuming import LAST, train_until
 
 
 def test_a_resume_leaves_the_users_event_files_alone():

@@ -2,7 +2,6 @@ import hashlib
 import json
 import os
 import shutil
-import signal
 import sys
 from pathlib import Path
 
@@ -12,29 +11,15 @@ import yaml
 
 import minigpt
 import train as train_command
-from callbacks import Progress
 from lightning_modules import GPTModule
 from minigpt.runs.folder import RunFolder
 from minigpt.runs.older_formats import read_older_text
 from minigpt.support.display import show_argument
 from tests.conftest import SHORT, SMALL_MODEL, files_in, made_up_text, train
+from tests.interrupting import LAST, train_until
 from tests.runs import differences, events, outcome
 
 DATA = Path(__file__).parent.parent / "data"
-LAST = "run/checkpoints/last.ckpt"
-
-
-def train_until(step, *flags):
-    """Sends this process a Ctrl-C during that step."""
-
-    def interrupt(self, trainer, *_):
-        if trainer.global_step == step:
-            signal.raise_signal(signal.SIGINT)
-
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
-        patch.setattr(Progress, "on_train_batch_end", interrupt)
-        train(*flags)
-    assert stop.value.code == 130
 
 
 @pytest.mark.parametrize(
