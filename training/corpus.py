@@ -1,4 +1,4 @@
-"""The corpus that a config names: a new one, or the one that a run trained on."""
+"""This module loads the corpus that a config names: a new one, or the one that a run trained on."""
 
 import os
 from pathlib import Path
@@ -8,11 +8,11 @@ from minigpt.corpora.language import BUILT_IN, Language
 from minigpt.corpora.listing import RECORDS, kind_of
 from minigpt.corpora.text import Text
 from minigpt.limits import InputError
-from minigpt.runs.checkpoint import text_of
+from minigpt.runs.checkpoint import KEY, text_of
 from minigpt.runs.trained import TrainedRun
 from training.recipes import Flat
 
-READING = {
+READING_DEFAULTS = {
     "encoding": "utf-8",
     "vocabulary": "auto",
     "lines": "auto",
@@ -22,12 +22,14 @@ READING = {
 }
 
 
-def source_of(given: Flat, stored: Flat) -> Flat:
-    """The language or the text, as a name or a whole path, so that the config works from any folder."""
+def corpus_paths(given: Flat, stored: Flat) -> Flat:
+    """Returns the language, text, validation text and run to fine-tune, with paths that work from any folder."""
     if given.get("language") is not None and given.get("text") is not None:
         raise InputError("--language and --text both say what to learn. Give one of them.")
-    chosen = given if given.get("language") is not None or given.get("text") is not None else stored
-    language, text = chosen.get("language"), chosen.get("text")
+    names_a_corpus = given.get("language") is not None or given.get("text") is not None
+    layer = given if names_a_corpus else stored
+    language = layer.get("language")
+    text = layer.get("text")
     if "" in (language, text, given.get("data.validation"), given.get("init_from")):
         raise InputError(
             "--language, --text, --data.validation and --init_from cannot be empty. Give a name or a path."
@@ -49,16 +51,28 @@ def source_of(given: Flat, stored: Flat) -> Flat:
     return paths | {"language": os.path.abspath(language) if is_file else language, "text": None}
 
 
-def load_text(wanted: Flat, about: dict[str, Any] | None, base: TrainedRun | None) -> Text:
-    """`about` is from the checkpoint of a resume, and `base` is the run to fine-tune."""
-    if wanted["data.corpus_size"] is not None:
+def load_corpus(
+    config: Flat, given: Flat, checkpoint: dict[str, Any] | None, base: TrainedRun | None
+) -> Language | Text:
+    """Returns the corpus that `config` names. It must suit the `checkpoint` to resume, or the `base` to fine-tune."""
+    run_record = checkpoint[KEY] if checkpoint else None
+    if config["text"]:
+        return _load_text(config, run_record, base)
+    is_named = given.get("language") is not None
+    return _load_language(config, is_named, run_record, base)
+
+
+def _load_text(config: Flat, run_record: dict[str, Any] | None, base: TrainedRun | None) -> Text:
+    """Returns the text, read as the resumed run read it, or with the tokens of the run to fine-tune."""
+    if config["data.corpus_size"] is not None:
         raise InputError("--data.corpus_size, and so --preset lesson, is for languages. Leave it out with --text.")
-    reading = {name: wanted[f"data.{name}"] for name in READING}
-    if about:
-        moved = {name: reading[name] for name in ("encoding", "field", "validation")}
-        if not about["text"] or (text := text_of(about, wanted["text"], **moved)).sha256 != about["text"]["sha256"]:
+    reading = {name: config[f"data.{name}"] for name in READING_DEFAULTS}
+    if run_record:
+        changeable = {name: reading[name] for name in ("encoding", "field", "validation")}
+        text = text_of(run_record, config["text"], **changeable) if run_record["text"] else None
+        if text is None or text.sha256 != run_record["text"]["sha256"]:
             raise InputError(
-                f"The text {wanted['text']} is not what this run trained on: it has changed, or is another. "
+                f"The text {config['text']} is not what this run trained on: it has changed, or is another. "
                 "Give the original with --text, or fine-tune with --init_from."
             )
         return text
@@ -66,21 +80,24 @@ def load_text(wanted: Flat, about: dict[str, Any] | None, base: TrainedRun | Non
         raise InputError("--init_from keeps the run's tokens. Leave out --data.vocabulary.")
     if base:
         reading["vocabulary"] = base.tokenizer
-        is_records = kind_of(Path(wanted["text"])) in RECORDS
+        is_records = kind_of(Path(config["text"])) in RECORDS
         if base.is_list and reading["lines"] == "auto" and not is_records:  # however few its lines
             reading["lines"] = True
-    return Text(wanted["text"], **reading)
+    return Text(config["text"], **reading)
 
 
-def load_language(wanted: Flat, named: bool, about: dict[str, Any] | None, base: TrainedRun | None) -> Language:
-    for name, default in READING.items():
-        if wanted[f"data.{name}"] != default:
+def _load_language(
+    config: Flat, is_named: bool, run_record: dict[str, Any] | None, base: TrainedRun | None
+) -> Language:
+    """Returns the language. A resume takes it from the checkpoint, unless the user names it again."""
+    for name, default in READING_DEFAULTS.items():
+        if config[f"data.{name}"] != default:
             raise InputError(
                 f"--data.{name} is for --text. A language file is UTF-8 or UTF-16, and says the rest itself."
             )
-    original = Language.from_record(about["language"]) if about and about["language"] else None
-    language = original if original and not named else Language.load(wanted["language"])
-    if about and (not original or original.rules != language.rules):
+    original = Language.from_record(run_record["language"]) if run_record and run_record["language"] else None
+    language = original if original and not is_named else Language.load(config["language"])
+    if run_record and (not original or original.rules != language.rules):
         raise InputError(
             f"The language {language.name} is not what this run trained on. Leave out --language, or start a new run."
         )

@@ -1,5 +1,6 @@
-"""The flags of the training command. Their defaults are in training/presets."""
+"""This module declares and reads the flags of the training command. Their defaults are in training/presets."""
 
+import argparse
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,20 +20,10 @@ from minigpt.runs.older_formats import upgrade_config
 from minigpt.support import arguments
 from minigpt.support.own_files import is_run_config
 from minigpt.support.yaml_limits import read_yaml, yaml_problem
+from training.recipes import Flat, flatten
 
-LINKED = "save_seconds"
-_EVERY_EPOCH = "every epoch is validated, sampled and saved. Set its length with --data.steps_per_epoch"
-UNSUPPORTED = {
-    "enable_checkpointing": "a run always keeps last.ckpt and best.ckpt",
-    "barebones": "a run always keeps its logs and checkpoints",
-    "model_registry": "checkpoints stay in the run folder",
-    "default_root_dir": "use --run_dir",
-    "fast_dev_run": "use --trainer.max_steps 1",
-    "overfit_batches": "use --data.corpus_size, or a short text",
-    "max_time": "the schedule needs a number of steps. Use --trainer.max_steps, or stop the run and resume it",
-    "val_check_interval": _EVERY_EPOCH,
-    "check_val_every_n_epoch": _EVERY_EPOCH,
-}
+LINK_SOURCE = "save_seconds"  # any flag would do: see the end of add_flags
+LINK_PLACEHOLDER = {LINK_SOURCE: -math.inf}  # a link needs its source, even in a parse without defaults
 
 
 @dataclass
@@ -66,7 +57,7 @@ class Data:
 
 class Parser(LightningArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
-        """jsonargparse would print all the usage, and a line for each type that it tried."""
+        """Raises a short InputError. jsonargparse would print all the usage, and a line per type that it tried."""
         lines = [line.strip(" -") for line in message.splitlines()]
         useful = [
             line
@@ -138,11 +129,11 @@ def add_flags(parser: LightningArgumentParser) -> None:
     parser.add_class_arguments(Data, "data", instantiate=False)
     parser.add_lightning_class_args(Trainer, "trainer")
     # A logger's save_dir is only known once the run has its folder. A link, from any flag, makes it optional.
-    parser.link_arguments(LINKED, "trainer.logger.init_args.save_dir", str)
+    parser.link_arguments(LINK_SOURCE, "trainer.logger.init_args.save_dir", str)
 
 
 def read_config(file: Path) -> dict[str, Any]:
-    """By its bytes, since jsonargparse would read it in the system's code page."""
+    """Returns a config file's settings. It decodes the bytes, since jsonargparse would use the system's code page."""
     if not file.is_file():
         raise InputError(f"There is no config file at {file}. Give --config a YAML file, such as a run's config.yaml.")
     try:
@@ -154,27 +145,76 @@ def read_config(file: Path) -> dict[str, Any]:
     return upgrade_config(config) if is_run_config(file) else config
 
 
-def only_given(parser: LightningArgumentParser, source: dict[str, Any] | list[str]) -> dict[str, Any]:
-    """What a config file or the flags say, with no defaults."""
-    stand_in = {LINKED: -math.inf}  # a link needs its source
-    if isinstance(source, dict):
-        given = {key: value for key, value in source.items() if value is not None}  # --print_config writes nulls
-        found = parser.parse_object(stand_in | given, defaults=False)
-    else:
-        found = parser.parse_args(source, Namespace(**stand_in), defaults=False)
-    return {key: value for key, value in found.as_dict().items() if (key, value) not in stand_in.items()}
+@dataclass(frozen=True)
+class CommandLine:
+    """A command line says only what the user chose. None of these settings is a default."""
+
+    config_files: list[Flat]
+    """Each --config file gives one layer of settings, in the order of the command line."""
+    flags: Flat
+    """The other flags give one more layer."""
+    print_requests: list[str]
+    """--help and --print_config are held back until the defaults that they show are known."""
 
 
-def split(words: list[str]) -> tuple[list[dict[str, Any]], dict[str, Any], list[str]]:
-    """The config files' contents, the flags that are read as `minigpt` reads them, and the words for jsonargparse."""
-    first = arguments.Parser(prog="minigpt-train", add_help=False, allow_abbrev=False)
-    first.add_argument("-c", "--config", action="append", default=[])
-    first.add_argument("--samplers", action="append", default=[])
-    arguments.add_prompt_flags(first, "")
-    found, others = first.parse_known_args(words)
+def read_command_line(parser: LightningArgumentParser, words: list[str]) -> CommandLine:
+    """Parses each config file once, and the flags once."""
+    shared, words = _take_shared_flags(words)
+    _refuse_repeated_corpus(words)
+    sampling = _sampling_settings(shared)
+    configs = [read_config(Path(file)) for file in shared.config]
+    flag_words = [word for word in words if not _is_print_request(word)]
+    return CommandLine(
+        config_files=[_parse_config(parser, config) for config in configs],
+        flags=_parse_flags(parser, flag_words) | sampling,
+        print_requests=[word for word in words if _is_print_request(word)],
+    )
+
+
+def _take_shared_flags(words: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """Returns the flags that are read as the `minigpt` command reads them, and the words left for jsonargparse.
+
+    jsonargparse reads values as YAML, so it would take the prompt `null` for no prompt.
+    """
+    parser = arguments.Parser(prog="minigpt-train", add_help=False, allow_abbrev=False)
+    parser.add_argument("-c", "--config", action="append", default=[])
+    parser.add_argument("--samplers", action="append", default=[])
+    arguments.add_prompt_flags(parser, "")
+    return parser.parse_known_args(words)
+
+
+def _refuse_repeated_corpus(words: list[str]) -> None:
+    names = [word.partition("=")[0] for word in words]
     for flag in ("--text", "--language", "--data.validation"):
-        if sum(word.partition("=")[0] == flag for word in others) > 1:
+        if names.count(flag) > 1:
             raise InputError(f"{flag} was given twice, and takes one value. Several texts can go in one folder.")
-    samplers = [setting for text in found.samplers for setting in settings.parse(text)]
-    read = {"prompt": arguments.given_prompt(found), "samplers": samplers or None}
-    return [read_config(Path(file)) for file in found.config], {k: v for k, v in read.items() if v is not None}, others
+
+
+def _sampling_settings(shared: argparse.Namespace) -> Flat:
+    """Returns the samplers and the prompt, each only if it was given."""
+    sampling: Flat = {}
+    samplers = [sampler for text in shared.samplers for sampler in settings.parse(text)]
+    if samplers:
+        sampling["samplers"] = samplers
+    prompt = arguments.given_prompt(shared)
+    if prompt is not None:
+        sampling["prompt"] = prompt
+    return sampling
+
+
+def _is_print_request(word: str) -> bool:
+    return word in ("-h", "--help") or word.startswith("--print_config")
+
+
+def _parse_config(parser: LightningArgumentParser, config: dict[str, Any]) -> Flat:
+    given = {key: value for key, value in config.items() if value is not None}  # --print_config writes nulls
+    return _without_placeholder(parser.parse_object(LINK_PLACEHOLDER | given, defaults=False))
+
+
+def _parse_flags(parser: LightningArgumentParser, words: list[str]) -> Flat:
+    return _without_placeholder(parser.parse_args(words, Namespace(**LINK_PLACEHOLDER), defaults=False))
+
+
+def _without_placeholder(parsed: Namespace) -> Flat:
+    given = flatten(parsed.as_dict())
+    return {key: value for key, value in given.items() if (key, value) not in LINK_PLACEHOLDER.items()}

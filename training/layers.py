@@ -1,6 +1,14 @@
-"""From the command line to a plan. Each layer overrides the last: recipe, stored run, preset, config file and flags."""
+"""`make_plan` turns the command line into a plan, by merging layers of settings. Each overrides those before it.
 
-import math
+stock defaults   the signatures of GPTModule, Data and Trainer
+recipe           training/presets: abc.yaml, language.yaml or text.yaml
+stored run       the last settings of the run that is resumed
+preset           --preset
+corpus           what the corpus asks for, such as a longer context or fewer steps
+config files     each --config in turn
+flags            the rest of the command line
+"""
+
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,145 +17,116 @@ import yaml
 from jsonargparse import Namespace
 from lightning.pytorch.cli import LightningArgumentParser
 
-from minigpt import limits
 from minigpt.corpora.language import Language
 from minigpt.corpora.text import Text
 from minigpt.limits import InputError
-from minigpt.runs.checkpoint import KEY
 from minigpt.runs.loading import load_trained
 from minigpt.runs.trained import TrainedRun
 from minigpt.support.arguments import chosen_seed
-from training.corpus import READING, load_language, load_text, source_of
-from training.flags import UNSUPPORTED, only_given, split
-from training.recipes import Flat, fitted_to, flatten, recipe, shipped
-from training.resuming import Origin, find_origin, refuse_changes, restorable
-
-OF_A_PRESET = (
-    "trainer.max_epochs",
-    "trainer.max_steps",
-    "samples",
-    "length",
-    "data.batch_size",
-    "data.steps_per_epoch",
-    "data.corpus_size",
-    "data.bpe_dropout",
-)
-DISPLACES = {
-    "text": ("language", "data.corpus_size"),
-    "language": ("text", *(f"data.{name}" for name in READING)),
-    "resume": ("ckpt_path",),
-    "ckpt_path": ("resume",),
-}
+from training.corpus import corpus_paths, load_corpus
+from training.displacement import merge_given, other_limit_lifted
+from training.flags import read_command_line
+from training.recipes import Flat, corpus_settings, flatten, read_preset, recipe_for
+from training.resuming import Origin, find_origin, refuse_changes, restorable_settings
+from training.trainer_checks import check_trainer_flags
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A plan holds all that is decided about a run before its model is built."""
+
     config: Namespace
     corpus: Language | Text
     origin: Origin
     base: TrainedRun | None
-    """The run whose weights a new one starts from."""
+    """A new run starts from this run's weights, if --init_from names one."""
     config_text: str
-    """The run's config.yaml: all of `config` but where it starts from."""
+    """This is the run's config.yaml: all of `config` but the run folder and the checkpoint to start from."""
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        """The same, in plain values."""
+        """Returns the run's config.yaml as plain values."""
         return yaml.safe_load(self.config_text)
 
     @property
     def hparams(self) -> Flat:
-        """What tells runs apart."""
+        """Returns the settings that tell runs apart in TensorBoard."""
         config = self.config
         length = {"max_epochs": config.trainer.max_epochs, "max_steps": config.trainer.max_steps}
         return {"corpus": self.corpus.name, "seed": config.seed_everything, **config.model, **config.data, **length}
 
 
 def make_plan(parser: LightningArgumentParser, arguments: list[str]) -> Plan:
-    files, typed, arguments = split(arguments)
-    stock = _flat(parser.get_defaults())
-    # The first pass only learns what the user asked for. That decides the defaults of the second.
-    asked = [a for a in arguments if a not in ("-h", "--help") and not a.startswith("--print_config")]
-    given: Flat = {}
-    for layer in [*(only_given(parser, file) for file in files), only_given(parser, asked)]:
-        given = _over(given, flatten(layer))
-    given |= typed
+    """Returns the plan for a command line. For --help and --print_config, it prints and exits instead."""
+    # The top layers are read first, because they say which run, corpus and preset supply the others.
+    command_line = read_command_line(parser, arguments)
+    given = merge_given([*command_line.config_files, command_line.flags])
     origin = find_origin(given)
     if given.get("seed_everything") == -1:
-        given["seed_everything"] = origin.stored.get("seed_everything") if origin.stored else _fresh_seed(given)
-    stored = restorable(origin.stored, given, stock)
+        given["seed_everything"] = _fresh_or_stored_seed(given, origin)
 
-    source = source_of(given, stored)
-    defaults = stock | recipe(source["language"]) | stored
-    preset = (defaults | given)["preset"]
-    if preset != stored.get("preset", "default"):
-        defaults |= recipe(source["language"]) | shipped(preset)
-    wanted, about = defaults | given | source, origin.checkpoint and origin.checkpoint[KEY]
-    base = load_trained(wanted["init_from"]) if wanted["init_from"] and not about else None
-    corpus: Language | Text
-    if source["text"]:
-        corpus = load_text(wanted, about, base)
-    else:
-        corpus = load_language(wanted, given.get("language") is not None, about, base)
+    stock = flatten(parser.get_defaults().as_dict())
+    stored = restorable_settings(origin.stored, given, stock)
+    paths = corpus_paths(given, stored)
+    recipe = recipe_for(paths["language"])
+    preset = _preset_layer(given, stored, recipe)
+    defaults = stock | recipe | stored | preset
+
+    # The corpus must be read before it can ask for anything. A stored run already has what it asked for.
+    requested = defaults | given | paths
+    base = _run_to_fine_tune(requested, origin)
+    corpus = load_corpus(requested, given, origin.checkpoint, base)
     if not stored:
-        defaults |= fitted_to(corpus, base, preset, defaults, given)
-    chosen = _over(defaults, given | {"preset": defaults["preset"]}) | given | source
-    parser.set_defaults({key: value for key, value in chosen.items() if value != stock.get(key)})
-    config = parser.parse_args([a for a in arguments if a not in asked])  # which may be --help or --print_config
-    _check(_flat(config), stock)
-    if origin.checkpoint:
-        refuse_changes(origin.checkpoint, _flat(config), stock)
-    lasting = config.clone()
-    lasting.update(Namespace(run_dir=None, resume=None, ckpt_path=None))
-    return Plan(config, corpus, origin, base, parser.dump(lasting, skip_unset=False))
+        defaults |= corpus_settings(corpus, base, requested["preset"], defaults, given)
+
+    merged = defaults | other_limit_lifted(given) | given | paths
+    config = _parse_merged(parser, merged, stock, command_line.print_requests)
+    _check(config, stock, origin)
+    return Plan(config, corpus, origin, base, _config_text(parser, config))
 
 
-def _over(lower: Flat, upper: Flat) -> Flat:
-    """One layer on another. A setting also displaces those that say the same thing another way."""
-    lower = dict(lower)
-    if upper.get("trainer.max_steps", -1) != -1:
-        lower["trainer.max_epochs"] = -1
-    elif "trainer.max_epochs" in upper:
-        lower["trainer.max_steps"] = -1
-    for key, displaced in DISPLACES.items():
-        if upper.get(key) is not None:
-            lower = {name: value for name, value in lower.items() if name not in displaced}
-    if "preset" in lower and upper.get("preset", lower["preset"]) != lower["preset"]:
-        lower = {
-            name: value for name, value in lower.items() if not name.startswith("model.") and name not in OF_A_PRESET
-        }
-    return lower | upper
-
-
-def _fresh_seed(given: Flat) -> int:
+def _fresh_or_stored_seed(given: Flat, origin: Origin) -> int | None:
+    """Returns the seed that -1 stands for: a fresh one for a new run, and the run's own for a resume."""
+    if origin.stored:
+        return origin.stored.get("seed_everything")
     if given.get("trainer.devices", 1) != 1 or given.get("trainer.num_nodes", 1) != 1:
         raise InputError("Several processes would each pick another seed. Give --seed_everything a number.")
     return chosen_seed(-1, "--seed_everything")
 
 
-def _flat(config: Namespace) -> Flat:
-    return flatten(config.as_dict())
+def _preset_layer(given: Flat, stored: Flat, recipe: Flat) -> Flat:
+    """Returns the settings of --preset, or none if the layers below already have that preset."""
+    current: str = stored.get("preset", "default")
+    wanted = given.get("preset", current)
+    if wanted == current:
+        return {}
+    return recipe | read_preset(wanted)  # the recipe covers what a stored run had from its old preset
 
 
-def _check(config: Flat, stock: Flat) -> None:
-    for name, reason in UNSUPPORTED.items():
-        if config[f"trainer.{name}"] != stock[f"trainer.{name}"]:
-            raise InputError(f"--trainer.{name} is not supported: {reason}.")
-    if config["trainer.logger"] is False:
-        raise InputError("--trainer.logger adds loggers. A run always logs to TensorBoard too, in its folder.")
-    if any(word in str(config["trainer.strategy"]) for word in ("spawn", "fork", "notebook", "fsdp", "deepspeed")):
-        raise InputError(f"--trainer.strategy {config['trainer.strategy']} is not supported. Use ddp.")
-    if config["trainer.limit_val_batches"] == 0 or config["trainer.limit_train_batches"] == 0:
-        raise InputError("A limit of 0 batches leaves nothing to train on, or to choose best.ckpt by. Use 1 or more.")
-    if config["trainer.max_steps"] != -1:
-        limits.check_whole("--trainer.max_steps", config["trainer.max_steps"], least=1)
-    if config["trainer.max_steps"] == -1 or config["trainer.max_epochs"] != -1:
-        limits.check_whole("--trainer.max_epochs", config["trainer.max_epochs"], least=1)
-    for key in ("trainer.log_every_n_steps", "trainer.accumulate_grad_batches", "trainer.num_nodes"):
-        limits.check_whole(f"--{key}", config[key], least=1)
-    for key in ("gradient_clip_val", "min_epochs", "min_steps", "limit_train_batches", "limit_val_batches"):
-        if not 0 <= (config[f"trainer.{key}"] or 0) < math.inf:
-            raise InputError(f"--trainer.{key} must be a finite number, 0 or more, not {config[f'trainer.{key}']}.")
-    limits.check_whole("--trainer.num_sanity_val_steps", config["trainer.num_sanity_val_steps"] or 0, least=-1)
-    if not 0 <= config["seed_everything"] < 2**32:
-        raise InputError(f"--seed_everything must be from 0 to {2**32 - 1}, not {config['seed_everything']}.")
+def _run_to_fine_tune(requested: Flat, origin: Origin) -> TrainedRun | None:
+    """Returns the run that --init_from names. A resume needs none, since its checkpoint has the weights."""
+    if requested["init_from"] and not origin.checkpoint:
+        return load_trained(requested["init_from"])
+    return None
+
+
+def _parse_merged(parser: LightningArgumentParser, merged: Flat, stock: Flat, print_requests: list[str]) -> Namespace:
+    """Returns the merged settings as a config. They become the parser's defaults, so that --help shows them."""
+    parser.set_defaults({key: value for key, value in merged.items() if value != stock.get(key)})
+    return parser.parse_args(print_requests)
+
+
+def _check(config: Namespace, stock: Flat, origin: Origin) -> None:
+    settings = flatten(config.as_dict())
+    check_trainer_flags(settings, stock)
+    if not 0 <= config.seed_everything < 2**32:
+        raise InputError(f"--seed_everything must be from 0 to {2**32 - 1}, not {config.seed_everything}.")
+    if origin.checkpoint:
+        refuse_changes(origin.checkpoint, settings, stock)
+
+
+def _config_text(parser: LightningArgumentParser, config: Namespace) -> str:
+    """Returns the run's config.yaml. It names no folder or checkpoint, so --config starts a new run."""
+    repeatable = config.clone()
+    repeatable.update(Namespace(run_dir=None, resume=None, ckpt_path=None))
+    return parser.dump(repeatable, skip_unset=False)

@@ -1,4 +1,4 @@
-"""Where a run starts from, and what a resume may and may not change."""
+"""This module finds where a run starts from, and decides what a resume may change."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +17,7 @@ from training.flags import read_config
 from training.recipes import Flat, flatten
 from training.trust import untrusted_settings
 
-FIXED = (
+FIXED_ON_RESUME = (
     *(f"model.{name}" for name in ("block", "layers", "heads", "width", "context", "expansion", "optimizer")),
     *("seed_everything", "data.corpus_size", "data.steps_per_epoch", "trainer.accumulate_grad_batches"),
     *("data.vocabulary", "data.lines", "data.records", "init_from"),
@@ -26,15 +26,17 @@ FIXED = (
 
 @dataclass(frozen=True)
 class Origin:
+    """An origin says which folder a run trains in, and which checkpoint it starts from."""
+
     folder: RunFolder | None = None
     """None stands for the next free folder under runs/."""
     in_place: bool = False
-    """Whether the folder may hold a run already."""
+    """This is true if the folder may hold a run already."""
     file: Path | None = None
     checkpoint: dict[str, Any] | None = None
-    """What was in `file`."""
+    """This is what `file` held."""
     stored: Flat = field(default_factory=dict)
-    """The settings that the run last had."""
+    """These are the settings that the run last had."""
     config_text: bytes = b""
 
     @property
@@ -43,16 +45,19 @@ class Origin:
 
 
 def find_origin(given: Flat) -> Origin:
-    run_dir, resume, file = (given.get(flag) for flag in ("run_dir", "resume", "ckpt_path"))
-    if "" in (run_dir, resume, file):
+    """Returns the origin that --run_dir, --resume and --ckpt_path describe."""
+    run_dir = given.get("run_dir")
+    resume = given.get("resume")
+    ckpt_path = given.get("ckpt_path")
+    if "" in (run_dir, resume, ckpt_path):
         raise InputError("--run_dir, --resume and --ckpt_path cannot be empty. Give a path, or leave the flag out.")
     folder = RunFolder(run_dir) if run_dir else None
-    if resume and file:
+    if resume and ckpt_path:
         raise InputError("--resume and --ckpt_path both say where to go on from. Give one of them.")
     if resume == "auto":
         if not folder:
             raise InputError("--resume auto needs to know which folder to look in. Add --run_dir DIR.")
-        return _in_place(folder) if folder.holds_run() else Origin(folder)
+        return _resume_in_place(folder) if folder.holds_run() else Origin(folder)
     if resume and not Path(resume).is_file():
         if folder and folder.path.resolve() != Path(resume).resolve():
             raise InputError(
@@ -62,14 +67,21 @@ def find_origin(given: Flat) -> Origin:
             raise FileNotFoundError(
                 f"There is no run at {resume}. To start one there, use --run_dir instead of --resume."
             )
-        return _in_place(RunFolder(resume))
-    if file := file or resume:
-        checkpoint, home = _read_resumable(file), RunFolder(Path(file).parent.parent)
-        newest = home.newest_checkpoint() if home.wrote(checkpoint[KEY].get("logs", {})) else None
-        if newest and newest.samefile(file) and (not folder or folder.path.resolve() == home.path.resolve()):
-            return _in_place(home)
-        return Origin(folder, False, Path(file), checkpoint, flatten(checkpoint[KEY]["config"]))
+        return _resume_in_place(RunFolder(resume))
+    if file := ckpt_path or resume:
+        return _start_from_file(file, folder)
     return Origin(folder)
+
+
+def _start_from_file(file: str, folder: RunFolder | None) -> Origin:
+    """Returns the checkpoint's own run if the file is the newest there, and otherwise a branch into `folder`."""
+    checkpoint = _read_resumable(file)
+    home = RunFolder(Path(file).parent.parent)
+    newest = home.newest_checkpoint() if home.wrote(checkpoint[KEY].get("logs", {})) else None
+    stays_home = not folder or folder.path.resolve() == home.path.resolve()
+    if newest and newest.samefile(file) and stays_home:
+        return _resume_in_place(home)
+    return Origin(folder, file=Path(file), checkpoint=checkpoint, stored=flatten(checkpoint[KEY]["config"]))
 
 
 def _read_resumable(file: str | Path) -> dict[str, Any]:
@@ -79,12 +91,13 @@ def _read_resumable(file: str | Path) -> dict[str, Any]:
     return checkpoint
 
 
-def _in_place(folder: RunFolder) -> Origin:
+def _resume_in_place(folder: RunFolder) -> Origin:
+    """Returns the origin for going on in a run's own folder, whose files must all be from that run."""
     newest = folder.newest_checkpoint()
     checkpoint = _read_resumable(newest) if newest else None
     logs = checkpoint[KEY].get("logs", {}) if checkpoint else {}
-    alone = checkpoint and not folder.config.exists() and not folder.samples.exists()
-    if not (alone or folder.has_our_config() or folder.wrote(logs)):
+    is_checkpoint_alone = checkpoint and not folder.config.exists() and not folder.samples.exists()
+    if not (is_checkpoint_alone or folder.has_our_config() or folder.wrote(logs)):
         raise InputError(f"{folder.path} holds files that are not a MiniGPT Lab run. Choose another folder.")
     if not checkpoint and not folder.unsaved.exists() and folder.has_logged_training():
         raise FileNotFoundError(
@@ -93,15 +106,13 @@ def _in_place(folder: RunFolder) -> Origin:
     if checkpoint and own_files(folder.path) and not folder.wrote(logs):
         raise InputError(f"{newest} is from another run than the logs beside it. Branch off with --ckpt_path.")
     if checkpoint and not folder.config.exists():
-        return Origin(folder, True, newest, checkpoint, flatten(checkpoint[KEY]["config"]))
-    return Origin(
-        folder,
-        True,
-        newest,
-        checkpoint,
-        flatten(upgrade_config(read_config(folder.config))),
-        folder.config.read_bytes(),
-    )
+        config = checkpoint[KEY]["config"]
+        config_text = b""
+    else:
+        config = upgrade_config(read_config(folder.config))
+        config_text = folder.config.read_bytes()
+    stored = flatten(config)
+    return Origin(folder, in_place=True, file=newest, checkpoint=checkpoint, stored=stored, config_text=config_text)
 
 
 def claim(folder: RunFolder, origin: Origin, config_text: str) -> None:
@@ -123,18 +134,21 @@ def claim(folder: RunFolder, origin: Origin, config_text: str) -> None:
 
 
 def as_flags(config: Flat) -> str:
+    """Returns settings as flags that can be pasted into a shell."""
+
     def spell(value: Any) -> str:
-        return (
-            value
-            if isinstance(value, str)
-            else yaml.safe_dump(value, default_flow_style=True, sort_keys=False, width=10**6).strip()
-        )
+        if isinstance(value, str):
+            return value
+        return yaml.safe_dump(value, default_flow_style=True, sort_keys=False, width=10**6).strip()
 
     return " ".join(f"--{key} {show_argument(spell(value))}" for key, value in config.items())
 
 
-def restorable(stored: Flat, given: Flat, known: Flat) -> Flat:
-    """A run may be someone else's, so code that it names is only imported if the user names it too."""
+def restorable_settings(stored: Flat, given: Flat, known: Flat) -> Flat:
+    """Returns the stored settings that a resume takes over.
+
+    A run may be someone else's, so code that it names is only imported if the user names it too.
+    """
     if unknown := stored.keys() - known.keys():
         raise InputError(
             f"The run has the setting {min(map(str, unknown))!r}, which this version lacks. Upgrade MiniGPT Lab."
@@ -149,8 +163,9 @@ def restorable(stored: Flat, given: Flat, known: Flat) -> Flat:
 
 
 def refuse_changes(checkpoint: dict[str, Any], config: Flat, stock: Flat) -> None:
+    """Raises an InputError if `config` changes a setting that is fixed for the life of a run."""
     before = stock | flatten(checkpoint[KEY]["config"])
-    for key in FIXED:
+    for key in FIXED_ON_RESUME:
         if config[key] != before.get(key):
             raise InputError(
                 f"--{key} is {before.get(key)} in this run, and a resume cannot change it to {config[key]}. "
