@@ -179,6 +179,15 @@ def test_a_flag_displaces_what_the_config_says_another_way(abc_run, text_run, te
     assert printed_config("--config", "steps.yaml", "--preset", "lesson")["data"]["corpus_size"] == 99
 
 
+def test_a_format_2_config_gives_its_data_split_to_bpe_dropout(text_file, printed_config):
+    header = "# MiniGPT Lab run. Start another like it with: minigpt-train --config config.yaml\n"
+    settings = {"text": str(text_file), "data": {"vocabulary": "auto", "split": 0.25}}
+    Path("config.yaml").write_text(header + yaml.safe_dump(settings))
+    data = printed_config("--config", "config.yaml")["data"]
+    assert data["bpe_dropout"] == 0.25
+    assert "split" not in data
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_config_is_read_as_it_was_saved(encoding, text_file, printed_config):
     Path("kitap-ğ.txt").write_bytes(text_file.read_bytes())
