@@ -16,14 +16,15 @@ with quick_imports():
 
 
 def build(plan: Plan) -> tuple[GPTModule, CorpusDataModule, list[Callback]]:
-    """The parts of a run. `plan.config` holds the flags, over the config files, the preset and the recipe."""
-    config, seed = plan.config, plan.config.seed_everything
-    batches = (config.model.context, config.data.batch_size, config.data.steps_per_epoch, seed)
+    """Returns the parts of a run. `plan.config` holds the flags, over the config files, the preset and the recipe."""
+    config = plan.config
+    seed = config.seed_everything
+    batching = (config.model.context, config.data.batch_size, config.data.steps_per_epoch, seed)
     data: CorpusDataModule
     if isinstance(plan.corpus, Language):
-        data = LanguageDataModule(plan.corpus, *batches, config.data.corpus_size)
+        data = LanguageDataModule(plan.corpus, *batching, config.data.corpus_size)
     else:
-        data = TextDataModule(plan.corpus, *batches, config.data.bpe_dropout)
+        data = TextDataModule(plan.corpus, *batching, config.data.bpe_dropout)
 
     module = GPTModule(data.vocabulary, seed, **config.model)
     draw_weights(module.model, seed)

@@ -1,4 +1,4 @@
-"""TensorBoard, as one run folder with one curve however often the run is resumed."""
+"""This TensorBoard logger keeps one folder and one curve per run, however often the run is resumed."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -27,6 +27,6 @@ class Board(TensorBoardLogger):
 
     @rank_zero_only
     def log_hyperparams(self, *args: Any, **kwargs: Any) -> None:
-        """The whole run's settings, and not only the module's."""
+        """Logs the whole run's settings, and not only the module's."""
         for summary in hparams(self.settings, {"val/loss": 0, "val/kl": 0}):
             self.experiment.file_writer.add_summary(summary)

@@ -1,4 +1,4 @@
-"""The LightningCLI: from the command line to a module, a data module and a trainer."""
+"""The LightningCLI turns the command line into a module, a data module and a trainer."""
 
 import os
 import sys
@@ -35,8 +35,9 @@ class RunCLI(LightningCLI):
     def __init__(self, build: Build, arguments: Sequence[str] | None = None) -> None:
         machine.prepare_process()
         words = list(sys.argv[1:] if arguments is None else arguments)
-        self.build, self.job = build, words.pop(0) if words[:1] in (["fit"], ["validate"]) else "fit"
-        about = {
+        self.build = build
+        self.job = words.pop(0) if words[:1] in (["fit"], ["validate"]) else "fit"
+        parser_kwargs = {
             "prog": "minigpt-train",
             "usage": "%(prog)s [fit|validate] [--language NAME|FILE | --text FILE|DIR | --resume RUN] [options]",
             "description": "Train a small GPT, and watch in TensorBoard what each decoding setting writes. "
@@ -48,14 +49,14 @@ class RunCLI(LightningCLI):
                 args=words,
                 run=False,
                 parser_class=Parser,
-                parser_kwargs=about,
+                parser_kwargs=parser_kwargs,
                 save_config_callback=None,
                 auto_configure_optimizers=False,
                 load_from_checkpoint_support=False,
             )
 
     def add_default_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        """The seed is among the other flags, as a plain number."""
+        """Adds nothing, because `add_flags` declares the seed as a plain number."""
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         add_flags(parser)
@@ -65,21 +66,22 @@ class RunCLI(LightningCLI):
         self.config = self.plan.config
 
     def instantiate_classes(self) -> None:
-        self.model, self.datamodule, own = self.build(self.plan)
-        self.samples = next(callback for callback in own if isinstance(callback, Samples))
+        self.model, self.datamodule, own_callbacks = self.build(self.plan)
+        self.samples = next(callback for callback in own_callbacks if isinstance(callback, Samples))
         beams = max(sampler.num_beams for sampler in self.samples.samplers)
         rows = max(self.datamodule.batch_size, self.samples.count * len(self.samples.samplers), beams)
         limits.check("activations in a batch", rows * self.model.model.shape.activations)
         self.samples.watch(self.datamodule)  # before there is a folder to leave behind
 
-        options = self._instantiated("trainer", Namespace(**vars(self.config.trainer) | {"logger": None}))
-        users = options["callbacks"] or []
+        options = self._instantiate_group("trainer", Namespace(**vars(self.config.trainer) | {"logger": None}))
+        user_callbacks = _as_list(options["callbacks"] or [])
         if self.job == "validate":
-            own = [callback for callback in own if not isinstance(callback, Checkpoint)]
+            own_callbacks = [callback for callback in own_callbacks if not isinstance(callback, Checkpoint)]
             options["enable_checkpointing"] = False
-            users = []
-        options |= machine.device_options(options, self.model, self.datamodule) | {
-            "callbacks": [*(users if isinstance(users, list) else [users]), *own],
+            user_callbacks = []
+        options |= machine.device_options(options, self.model, self.datamodule)
+        options |= {
+            "callbacks": [*user_callbacks, *own_callbacks],
             "logger": False,  # until the run has its folder
             "default_root_dir": os.devnull,  # under SLURM, Lightning resumes any hpc_ckpt that it finds there
         }
@@ -91,7 +93,8 @@ class RunCLI(LightningCLI):
             if is_users_own(error):
                 raise
             raise _bad_trainer_flags(error) from None
-        if isinstance(cluster := getattr(self.trainer.strategy, "cluster_environment", None), SLURMEnvironment):
+        cluster = getattr(self.trainer.strategy, "cluster_environment", None)
+        if isinstance(cluster, SLURMEnvironment):
             cluster.auto_requeue = False
 
     def run(self) -> None:
@@ -107,17 +110,12 @@ class RunCLI(LightningCLI):
                 torch.distributed.destroy_process_group()  # or its threads can abort the process as it exits
 
     def extra_loggers(self, folder: Path) -> list[Logger]:
-        """Those of --trainer.logger, which write inside the run's folder."""
-        named = self.config.trainer.logger
-        named = [
-            logger.clone()
-            for logger in (named if isinstance(named, list) else [named])
-            if isinstance(logger, Namespace)
-        ]
-        for logger in named:
+        """Returns the loggers of --trainer.logger, set to write inside the run's folder."""
+        specs = [logger.clone() for logger in _as_list(self.config.trainer.logger) if isinstance(logger, Namespace)]
+        for logger in specs:
             if "save_dir" in logger.get("init_args", {}):
                 logger.init_args.save_dir = str(folder)
-        return list(self._instantiated("trainer", Namespace(logger=named))["logger"])
+        return list(self._instantiate_group("trainer", Namespace(logger=specs))["logger"])
 
     def _validate(self) -> None:
         origin = self.plan.origin
@@ -130,13 +128,17 @@ class RunCLI(LightningCLI):
         if self.trainer.is_global_zero:
             summary.show_results(self.model, self.samples, self.trainer.callback_metrics)
 
-    def _instantiated(self, group: str, values: Namespace) -> dict[str, Any]:
+    def _instantiate_group(self, group: str, values: Namespace) -> dict[str, Any]:
         try:
             return dict(self.parser.instantiate(Namespace(**{group: values}))[group])
         except (MisconfigurationException, ValueError) as error:  # a logger or a callback refused its arguments
             if is_users_own(error):
                 raise
             raise _bad_trainer_flags(error) from None
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _bad_trainer_flags(error: Exception) -> InputError:

@@ -1,4 +1,4 @@
-"""`trainer.fit` in a run's folder, and what to tell the user however it ends."""
+"""This module runs `trainer.fit` in a run's folder, and tells the user what to do however it ends."""
 
 import errno
 from collections.abc import Callable
@@ -39,9 +39,8 @@ def fit(
             with stop_at_once():
                 if trainer.is_global_zero:
                     summary.show_start(folder, plan, module, trainer)
-                trainer.fit(
-                    module, datamodule=data, ckpt_path=origin.file and origin.file.absolute(), weights_only=True
-                )
+                ckpt_path = origin.file.absolute() if origin.file else None
+                trainer.fit(module, datamodule=data, ckpt_path=ckpt_path, weights_only=True)
         except RuntimeError as error:
             if trainer.world_size > 1 and "gloo" in str(error):  # it has no class for a lost rank
                 raise ConnectionError from None
@@ -56,39 +55,42 @@ def fit(
 
     folder = origin.folder or RunFolder.create_next(plan.corpus.name)
     resume = summary.resume_command(folder.path, as_flags(untrusted_settings(flatten(plan.settings))))
-    parts = {type(callback): callback for callback in trainer.callbacks}  # type: ignore[attr-defined]
+    callbacks = {type(callback): callback for callback in trainer.callbacks}  # type: ignore[attr-defined]
+    checkpoints = callbacks[Checkpoints]
     with folder.locked():
         claim(folder, origin, plan.config_text)
         try:
             train(folder.path)
         except Stopped as stop:
-            Terminal().say(f"Stopped at step {max(parts[Checkpoints].saved_step, origin.step)}. To go on:\n{resume}")
+            Terminal().say(f"Stopped at step {max(checkpoints.saved_step, origin.step)}. To go on:\n{resume}")
             raise SystemExit(stop.exit_code) from None
         except (FloatingPointError, ValueError):
-            if origin.config_text and not parts[Checkpoints].saved_step:  # forget flags that never worked
+            if origin.config_text and not checkpoints.saved_step:  # forget flags that never worked
                 write_whole(folder.config, origin.config_text)
             raise
         except OSError as error:
             if is_users_own(error):
                 raise
-            parts[Checkpoints].require_in_place(trainer)
-            raise OSError(f"{_trouble(error, folder)}\n{resume}") from None
-    for spare in parts[Checkpoints].waiting:
+            checkpoints.require_in_place(trainer)
+            raise OSError(f"{_describe_failure(error, folder)}\n{resume}") from None
+    for spare in checkpoints.waiting:
         Terminal().say(f"Another program has a checkpoint open, so its newest state is in {spare}.")
-    summary.show_results(module, parts[Samples], trainer.callback_metrics)
-    summary.show_next_steps(folder.path, f"{resume} {_doubled(plan)}")
+    summary.show_results(module, callbacks[Samples], trainer.callback_metrics)
+    summary.show_next_steps(folder.path, f"{resume} {_flag_to_double_length(plan)}")
 
 
-def _trouble(error: OSError, folder: RunFolder) -> str:
+def _describe_failure(error: OSError, folder: RunFolder) -> str:
     if isinstance(error, ConnectionError):
         return "Another process of this run has ended. To go on:"
-    full = error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
-    cure = "Make room" if full else "Check its permissions, and close any program that has it open"
-    return f"Could not write {error.filename or folder.path}: {error.strerror or error}. {cure}, then:"
+    is_full = error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+    advice = "Make room" if is_full else "Check its permissions, and close any program that has it open"
+    return f"Could not write {error.filename or folder.path}: {error.strerror or error}. {advice}, then:"
 
 
 def _is_finished(plan: Plan, say: bool) -> bool:
-    origin, length = plan.origin, plan.config.trainer
+    """Returns whether the run to resume has nothing left to train. With `say`, it tells the user so."""
+    origin = plan.origin
+    length = plan.config.trainer
     if not origin.checkpoint:
         return False
     epochs = origin.checkpoint["loops"]["fit_loop"]["epoch_progress"]["total"]["processed"]
@@ -99,14 +101,15 @@ def _is_finished(plan: Plan, say: bool) -> bool:
         finished |= not {"trainer.max_epochs", "trainer.max_steps", "trainer.callbacks"} & set(changed)
     if finished and say:
         unused = f" So --{', --'.join(changed)} changed nothing." if changed else ""
-        more = _doubled(plan, epochs, origin.step)
+        more = _flag_to_double_length(plan, epochs, origin.step)
         Terminal().say(
             f"This run is finished: {epochs} epochs, {origin.step} steps.{unused} To train it further, add {more}"
         )
     return bool(finished)
 
 
-def _doubled(plan: Plan, epochs: int = 0, steps: int = 0) -> str:
+def _flag_to_double_length(plan: Plan, epochs: int = 0, steps: int = 0) -> str:
+    """Returns the flag that makes the run twice as long, such as `--trainer.max_epochs 16`."""
     length = plan.config.trainer
     if length.max_steps == -1:
         return f"--trainer.max_epochs {2 * max(epochs, length.max_epochs)}"

@@ -1,4 +1,4 @@
-"""Process-wide settings that make training quick and quiet. Only the command applies them."""
+"""These process-wide settings make training quick and quiet. Only the command applies them."""
 
 import ctypes
 import logging
@@ -14,14 +14,15 @@ from datamodules import CorpusDataModule, TextDataModule
 from lightning_modules import GPTModule
 
 WORTH_A_GPU = 5e8  # parameters × tokens in a step. Below it, a step is mostly the time of launching kernels
+M_TRIM_THRESHOLD = -1  # two options of mallopt, from glibc's malloc.h
+M_MMAP_THRESHOLD = -3
 
 
 def prepare_process() -> None:
     if platform.libc_ver()[0] == "glibc":
         # glibc returns each step's freed tensors to the system, and faults them in again at the next.
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**29)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**29)
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**25)
     for name in ("lightning", "lightning.pytorch", "lightning.fabric"):  # tips, adverts and lists of devices
         logging.getLogger(name).setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", module=r"lightning\.|torchmetrics\.")
@@ -33,10 +34,12 @@ def prepare_process() -> None:
 
 
 def device_options(options: dict[str, Any], module: GPTModule, data: CorpusDataModule) -> dict[str, Any]:
-    """The trainer's accelerator and precision, where the user left them open."""
-    accelerator, precision = options["accelerator"], options["precision"]
+    """Returns the trainer's accelerator and precision, with a choice made wherever the user left them open."""
+    accelerator = options["accelerator"]
+    precision = options["precision"]
     if accelerator == "auto":
-        work = sum(weight.numel() for weight in module.parameters()) * data.batch_size * data.context
+        parameters = sum(weight.numel() for weight in module.parameters())
+        work = parameters * data.batch_size * data.context
         accelerator = default_accelerator(work, options["devices"])
     if precision is None and isinstance(data, TextDataModule) and has_fast_bfloat16(accelerator):
         precision = "bf16-mixed"
@@ -44,12 +47,12 @@ def device_options(options: dict[str, Any], module: GPTModule, data: CorpusDataM
 
 
 def default_accelerator(work: float, processes: object) -> str:
-    """The CPU, unless there is a CUDA device and enough for it to do. Lightning would take any GPU, Apple's too."""
+    """Returns `cuda` if there is such a device and enough for it to do. Lightning would take any GPU, Apple's too."""
     return "cuda" if (work >= WORTH_A_GPU or processes != 1) and CUDAAccelerator.is_available() else "cpu"
 
 
 def has_fast_bfloat16(accelerator: object) -> bool:
-    """Whether the device multiplies bfloat16 in hardware. Emulating it is far slower than float32."""
+    """Returns whether the device multiplies bfloat16 in hardware. Emulating it is far slower than float32."""
     if accelerator in ("gpu", "cuda") and CUDAAccelerator.is_available():
         return torch.cuda.is_bf16_supported(including_emulation=False)
     on_cpu = accelerator == "cpu"

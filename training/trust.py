@@ -1,4 +1,4 @@
-"""Which settings of a stored run name code. A run may be a stranger's, so a resume imports only Lightning's own."""
+"""This module finds the stored settings that name code. A resume imports only Lightning's own unasked."""
 
 import inspect
 import re
@@ -28,27 +28,28 @@ def _names_code(key: str, value: Any) -> bool:
     if key in ("trainer.strategy", "trainer.accelerator", "trainer.profiler") and isinstance(value, str):
         return not re.fullmatch(r"\w+", value)  # a plain word is one of Lightning's
     if key in (f"trainer.{name}" for name in ("strategy", "accelerator", "profiler", "callbacks", "logger", "plugins")):
-        return value not in (None, True, False) and not all(
-            map(_is_lightnings_own, value if isinstance(value, list) else [value])
-        )
+        if value in (None, True, False):
+            return False
+        specs = value if isinstance(value, list) else [value]
+        return not all(_is_lightnings_own(spec) for spec in specs)
     return False
 
 
 def _is_lightnings_own(value: Any) -> bool:
-    """Whether a value is one of Lightning's classes, whose arguments name no function, class or outside place."""
+    """Returns whether a value is a Lightning class whose arguments name no function, class or outside place."""
     if not isinstance(value, dict) or not value.keys() <= {"class_path", "init_args"}:
         return False
-    kind, arguments = LIGHTNINGS_OWN.get(str(value.get("class_path"))), value.get("init_args") or {}
+    kind = LIGHTNINGS_OWN.get(str(value.get("class_path")))
+    arguments = value.get("init_args") or {}
     if kind is None or not isinstance(arguments, dict) or "class_path" in str(arguments):
         return False
-    types = {
+    annotations = {
         name: str(parameter.annotation)
         for base in reversed(kind.__mro__)
         for name, parameter in inspect.signature(base.__init__).parameters.items()
     }
-    given = {
-        name: value for name, value in arguments.items() if value is not None and name != "save_dir"
-    }  # that is reset
-    if not given.keys() <= types.keys() or any("Callable" in types[name] for name in given):
+    # A stored save_dir is harmless, because the run's own folder replaces it.
+    given = {name: value for name, value in arguments.items() if value is not None and name != "save_dir"}
+    if not given.keys() <= annotations.keys() or any("Callable" in annotations[name] for name in given):
         return False
     return not any(OUTSIDE.search(value) for value in given.values() if isinstance(value, str))
