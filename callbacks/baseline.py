@@ -1,4 +1,4 @@
-"""A text's validation loss in bits, beside what counting trigrams achieves."""
+"""Logs a text's validation loss in bits per character, beside that of a trigram model."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""One progress bar for the whole run or, into a file or a pipe, a line for each epoch."""
+"""Shows one progress bar for the whole run or, in a file or a pipe, one line per epoch."""
 
 from typing import Any
 
@@ -39,8 +39,8 @@ class Progress(ProgressBar):
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         metrics = trainer.callback_metrics
         figures = [
-            f"{name} {metrics[name]:{form}}"
-            for name, form in (("val/loss", ".4f"), ("val/kl", ".1e"))
+            f"{name} {metrics[name]:{number_format}}"
+            for name, number_format in (("val/loss", ".4f"), ("val/kl", ".1e"))
             if name in metrics
         ]
         status = "  ".join([f"epoch {trainer.current_epoch + 1}", *figures])

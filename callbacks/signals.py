@@ -12,7 +12,7 @@ from typing import Any
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
-from callbacks.checkpoints import Checkpoints, agree, is_between_steps
+from callbacks.checkpoints import Checkpoints, is_between_steps, max_over_ranks
 from callbacks.samples import Samples
 
 PATIENCE = 5.0  # seconds
@@ -33,29 +33,32 @@ class Signals(Checkpoint):
     """
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        self.number, self.received_at = 0, 0.0
+        self.received_signal = 0  # no signal yet
+        self.received_at = 0.0
         self.writers = [callback for callback in trainer.callbacks if isinstance(callback, Samples)]  # type: ignore[attr-defined]
         self.has_ended = threading.Event()
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        _handle(self._note)  # in place of Lightning's handler, which saves nothing. Lightning restores the old one
+        # This replaces Lightning's handler, which saves nothing. Lightning restores the old one.
+        _install_handler(self._on_signal)
 
     on_sanity_check_start = on_train_start
 
-    def _note(self, number: int, frame: FrameType | None) -> None:
-        if not self.number:
-            self.number, self.received_at = number, time.monotonic()
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        if not self.received_signal:
+            self.received_signal = number
+            self.received_at = time.monotonic()
             threading.Thread(target=self._remind, daemon=True).start()
             return
         waited = time.monotonic() - self.received_at
-        is_ctrl_c_again = number == signal.SIGINT and self.number == signal.SIGINT
+        is_ctrl_c_again = number == signal.SIGINT and self.received_signal == signal.SIGINT
         if is_ctrl_c_again and waited > 0.5:  # a launcher's echo of the first one comes sooner
             raise Stopped(number)
         if waited >= PATIENCE and any(writer.is_writing for writer in self.writers):
-            raise Stopped(self.number)
+            raise Stopped(self.received_signal)
 
     def _remind(self) -> None:
-        """Only a signal handler can interrupt the main thread, so this has `_note` called again every few seconds."""
+        """Has `_on_signal` called every few seconds, since only a signal handler can interrupt the main thread."""
         while not self.has_ended.wait(PATIENCE):
             _thread.interrupt_main(signal.SIGTERM)
 
@@ -68,14 +71,14 @@ class Signals(Checkpoint):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        if is_between_steps(trainer, batch_idx) and (number := agree(trainer, self.number)):
+        if is_between_steps(trainer, batch_idx) and (number := max_over_ranks(trainer, self.received_signal)):
             for callback in trainer.checkpoint_callbacks:
                 if isinstance(callback, Checkpoints):
                     callback.save(trainer, pl_module)
             raise Stopped(number)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if number := agree(trainer, self.number):
+        if number := max_over_ranks(trainer, self.received_signal):
             raise Stopped(number)
 
 
@@ -86,16 +89,16 @@ def stop_at_once() -> Iterator[None]:
     def stop(number: int, frame: FrameType | None) -> None:
         raise Stopped(number)
 
-    before = _handle(stop)
+    previous_handlers = _install_handler(stop)
     try:
         yield
     finally:
-        for number, handler in before.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)
 
 
-def _handle(handler: Callable[[int, FrameType | None], None]) -> dict[int, Any]:
-    """Returns the handlers that it replaced. Only the main thread gets signals."""
+def _install_handler(handler: Callable[[int, FrameType | None], None]) -> dict[int, Any]:
+    """Handles SIGINT and SIGTERM, and returns the handlers that it replaced. Only the main thread gets signals."""
     if threading.current_thread() is not threading.main_thread():
         return {}
     return {number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM)}

@@ -1,4 +1,4 @@
-"""The LightningDataModules: a generated language, or text, as batches."""
+"""The LightningDataModules serve a generated language, or a text, as batches."""
 
 from datamodules.base import CorpusDataModule
 from datamodules.language import LanguageDataModule

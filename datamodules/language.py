@@ -1,4 +1,4 @@
-"""Windows generated from a language."""
+"""This data module generates its windows from a language."""
 
 import os
 
@@ -11,7 +11,7 @@ from minigpt.support.streams import Purpose, stream
 
 
 class LanguageDataModule(CorpusDataModule):
-    """Fresh windows at every step or, given `corpus_size`, windows from one fixed text of that many characters."""
+    """Serves fresh windows at every step or, given `corpus_size`, windows of one text of that many characters."""
 
     def __init__(
         self,
@@ -24,7 +24,8 @@ class LanguageDataModule(CorpusDataModule):
     ) -> None:
         language = language if isinstance(language, Language) else Language.load(language)
         super().__init__(language, context, batch_size, steps_per_epoch, seed)
-        self.chain, self.text = language.chain, None
+        self.chain = language.chain
+        self.text = None
         if corpus_size is not None:
             limits.check("corpus_size", corpus_size, least=self.context + 1)
             self.text = self.chain.text(corpus_size, stream(Purpose.CORPUS, seed))

@@ -1,4 +1,4 @@
-"""Windows from the user's text."""
+"""This data module cuts its windows from the user's text."""
 
 import math
 import os
@@ -42,29 +42,38 @@ class TextDataModule(CorpusDataModule):
         return self.corpus.validation(self.context).spread(self.corpus.most_validated)
 
     def batch(self, step: int, rank: int = 0, ranks: int = 1) -> Ints:
-        text, number = self.corpus, step * ranks + rank
-        which = (self.context, self.batch_size, number, self.seed)
+        text = self.corpus
+        number = step * ranks + rank
         if text.has_items_within(self.context):
-            ids = shuffled_items(text.train, text.item_starts, *which)
+            ids = shuffled_items(text.train, text.item_starts, self.context, self.batch_size, number, self.seed)
         else:
-            ids = shuffled_batch(text.train, *which)
-        return self._split_some(ids, number) if self.bpe_dropout and self.tokenizer.merges else ids
+            ids = shuffled_batch(text.train, self.context, self.batch_size, number, self.seed)
+        if self.bpe_dropout and self.tokenizer.merges:
+            ids = self._apply_bpe_dropout(ids, number)
+        return ids
 
-    def _split_some(self, ids: Ints, number: int) -> Ints:
-        """BPE dropout: some tokens come as the two that they were merged from, so the model learns their spelling too.
+    def _bpe_dropout_rate(self) -> float:
+        """Returns the rate for this step. It fades out from 60% to 80% of the run, because validation never splits."""
+        progress = self.trainer.global_step / max(1, self.trainer.estimated_stepping_batches) if self.trainer else 0
+        return self.bpe_dropout * min(1, (0.8 - progress) / 0.2)
 
-        It fades out from 60% to 80% of the run, because validation never splits.
-        """
-        done = self.trainer.global_step / max(1, self.trainer.estimated_stepping_batches) if self.trainer else 0
-        rate, random = self.bpe_dropout * min(1, (0.8 - done) / 0.2), stream(Purpose.SPLIT, self.seed, number)
+    def _apply_bpe_dropout(self, ids: Ints, number: int) -> Ints:
+        """Returns the batch with some tokens split into the two they were merged from, which teaches their spelling."""
+        rate = self._bpe_dropout_rate()
+        random = stream(Purpose.SPLIT, self.seed, number)
+        length = ids.shape[1]
         for _ in range(2):  # the halves may split again
-            halves = self.tokenizer.halves[ids]  # (B, T, 2)
-            whole = (halves[..., 0] < 0) | (random.random(ids.shape) >= rate)
-            halves[whole] = np.stack((ids[whole], np.full(whole.sum(), -1)), axis=-1)
-            ids = np.stack([row[row >= 0][: ids.shape[1]] for row in halves])
+            halves = self.tokenizer.halves[ids]  # (B, T, 2), where -1 is no token
+            has_no_halves = halves[..., 0] < 0
+            stays_whole = has_no_halves | (random.random(ids.shape) >= rate)
+            halves[stays_whole, 0] = ids[stays_whole]
+            halves[stays_whole, 1] = -1
+            ids = np.stack([row[row >= 0][:length] for row in halves])
         return ids
 
     def held_out(self) -> Ints:
-        ids, context = self.corpus.held_out, min(self.context, len(self.corpus.held_out) - 1)
+        ids = self.corpus.held_out
+        context = min(self.context, len(ids) - 1)
         windows = np.lib.stride_tricks.sliding_window_view(ids, context + 1)[::context]
-        return windows[:: max(1, math.ceil(windows.size / self.corpus.most_validated))].astype(np.int64)
+        stride = max(1, math.ceil(windows.size / self.corpus.most_validated))
+        return windows[::stride].astype(np.int64)

@@ -1,4 +1,4 @@
-"""val/loss, val/floor and val/kl, accumulated over batches and ranks."""
+"""This metric accumulates val/loss, val/floor and val/kl over batches and ranks."""
 
 import torch
 from torch import Tensor
@@ -6,7 +6,7 @@ from torchmetrics import Metric
 
 
 class WeightedMean(Metric):
-    """torchmetrics' own MeanMetric either hides a NaN or, told not to check for one, ignores the weights."""
+    """Averages values by weight. torchmetrics' MeanMetric hides a NaN or, told not to check, ignores the weights."""
 
     full_state_update = False
     total: Tensor

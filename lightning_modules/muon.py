@@ -1,4 +1,4 @@
-"""Muon (Jordan and others, 2024) for the blocks' matrices, and AdamW for all other weights."""
+"""This optimizer uses Muon (Jordan and others, 2024) for the blocks' matrices, and AdamW for all other weights."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -11,7 +11,7 @@ QUINTIC = (3.4445, -4.7750, 2.0315)  # Jordan's coefficients
 
 
 class MuonAdamW(torch.optim.AdamW):
-    """AdamW, except in groups that have `muon`: there, it gives how many matrices each weight stacks.
+    """Uses Muon in the groups that have the key `muon`, whose value is how many matrices each weight stacks.
 
     torch.optim.Muon takes one matrix at a time, and always in bfloat16. Both are slow on most CPUs.
     """
@@ -29,36 +29,43 @@ class MuonAdamW(torch.optim.AdamW):
         return loss
 
     def _muon_step(self) -> None:
-        """Moves each matrix along its momentum, with every singular value of that set near 1."""
+        """Moves each matrix along its momentum, after bringing the momentum's singular values near 1."""
         by_shape = defaultdict(list)  # matrices of one shape are orthogonalised in one batch
         for group in self.param_groups:
-            for weight in group["params"] if group.get("muon") else ():
+            if not group.get("muon"):
+                continue
+            for weight in group["params"]:
                 if weight.grad is None:  # frozen
                     continue
                 state = self.state[weight]
                 if not state:
                     state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
                 beta = group["betas"][0]
-                update = weight.grad.lerp_(state["momentum"].lerp_(weight.grad, 1 - beta), beta)  # Nesterov
+                momentum = state["momentum"].lerp_(weight.grad, 1 - beta)
+                update = weight.grad.lerp_(momentum, beta)  # Nesterov
                 weight.grad = None  # so that AdamW passes over it
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
-                matrices, update = (x.unflatten(0, (group["muon"], -1)) for x in (weight, update))
+                matrices = weight.unflatten(0, (group["muon"], -1))  # (N, rows, columns)
+                update = update.unflatten(0, (group["muon"], -1))
                 rows, columns = matrices.shape[1:]
                 if rows > columns:
                     matrices, update = matrices.mT, update.mT
-                by_shape[update.shape[1:]].append((matrices, update, group["lr"] * max(1, rows / columns) ** 0.5))
-        for alike in by_shape.values():
-            weights, updates, rates = zip(*alike, strict=True)
-            directions = orthogonalise(torch.cat(updates), self.precision).split([len(x) for x in updates])
+                rate = group["lr"] * max(1, rows / columns) ** 0.5
+                by_shape[update.shape[1:]].append((matrices, update, rate))
+        for same_shape in by_shape.values():
+            weights, updates, rates = zip(*same_shape, strict=True)
+            counts = [len(update) for update in updates]
+            directions = orthogonalise(torch.cat(updates), self.precision).split(counts)
             for matrices, direction, rate in zip(weights, directions, rates, strict=True):
                 matrices.add_(direction, alpha=-rate)
 
 
 def orthogonalise(x: Tensor, precision: torch.dtype) -> Tensor:
-    """Newton-Schulz iteration on wide matrices (N, rows, columns)."""
+    """Returns wide matrices (N, rows, columns) with their singular values near 1, by Newton-Schulz iteration."""
     a, b, c = QUINTIC
     x = (x / (torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True) + 1e-12)).to(precision)
     for _ in range(5):
         gram = torch.bmm(x, x.mT)
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+        polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)  # b G + c G²
+        x = torch.baddbmm(x, polynomial, x, beta=a)  # a X + (b G + c G²) X
     return x
