@@ -12,10 +12,13 @@ class Picture(Figure):
     """A figure that a notebook shows without pyplot."""
 
     def _repr_png_(self) -> bytes:
-        self.savefig(data := io.BytesIO(), format="png")
+        data = io.BytesIO()
+        self.savefig(data, format="png")
         return data.getvalue()
 
 
 def save(figure: Figure, path: Path) -> None:
-    figure.savefig(data := io.BytesIO(), format=require_picture(path), dpi=200)
+    """Writes the figure as PNG, PDF or SVG, whichever the path's suffix names."""
+    data = io.BytesIO()
+    figure.savefig(data, format=require_picture(path), dpi=200)
     write_output(path, data.getvalue())

@@ -1,28 +1,46 @@
-"""Bars of the next token's probabilities, a panel for each setting, with the truth marked.
+"""Draws the next token's probabilities as bars, with one panel per sampler setting and the truth marked.
 
-Training draws this every epoch. So it is a few compound shapes, placed in inches: matplotlib's
+Training draws this figure every epoch. So it is a few compound shapes, placed in inches: matplotlib's
 axes, ticks and text objects would take ten times as long.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 import torch
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
+from matplotlib.textpath import text_to_path
 from numpy.typing import NDArray
 from torch import Tensor
 
 from minigpt.plots import Picture
-from minigpt.plots.lettering import outline
+from minigpt.plots.fonts import drawable, families_for, make_literal
 from minigpt.support.display import show_line, show_token
 
-INK, FAINT, TRACK, BAR, TRUTH = "#1a1a1a", "#767676", "#eeeeee", "#4c8ec9", "#d1372c"
-MOST_TOKENS, MOST_PANELS, COLUMNS, TAIL_HEIGHT = 10, 36, 3, 2.8
-ROW, TRACK_WIDTH, VALUE_WIDTH, HEADING, MARGIN, LETTER = 0.24, 1.3, 0.62, 0.42, 0.15, 0.15
+INK = "#1a1a1a"
+FAINT = "#767676"
+TRACK = "#eeeeee"
+BAR = "#4c8ec9"
+TRUTH = "#d1372c"
+MOST_TOKENS = 10
+MOST_PANELS = 36
+COLUMNS = 3
+
+# Sizes are in inches.
+ROW_HEIGHT = 0.24
+TRACK_WIDTH = 1.3
+VALUE_WIDTH = 0.62
+HEADING_HEIGHT = 0.42
+TAIL_HEIGHT = 2.8
+MARGIN = 0.15
+FONT_SIZE = 0.15
 
 
 def draw_bars(
@@ -32,37 +50,46 @@ def draw_bars(
     truth: Tensor | None = None,
     before: Tensor | None = None,
 ) -> Figure:
-    """`probs` maps each setting's label to its probabilities (V,). `before` adds a panel, and the tail."""
+    """Returns a figure with one panel of bars per entry of `probs`, which maps a label to probabilities (V,).
+
+    `truth` (V,) is marked on each bar. `before` (V,) is the distribution before sampling: it adds a first panel,
+    and a plot of the tail below the bars.
+    """
     if before is not None:
         probs = {"before": before, **probs}
     labels = list(probs)[:MOST_PANELS]
     if len(probs) > MOST_PANELS:
         title += f" (first {MOST_PANELS} settings)"
-    names, values = _rows(tokens, torch.stack([probs[label] for label in labels] + ([] if truth is None else [truth])))
-    name_width = max(outline(name)[1] for name in names) * LETTER + 0.08
-    panel_width, panel_height = name_width + TRACK_WIDTH + VALUE_WIDTH, HEADING + ROW * len(names)
+    distributions = [probs[label] for label in labels]
+    if truth is not None:
+        distributions.append(truth)
+    names, values = _rows(tokens, torch.stack(distributions))
+
+    name_width = max(_text_width(name) for name in names) + 0.08
+    panel_width = name_width + TRACK_WIDTH + VALUE_WIDTH
+    panel_height = HEADING_HEIGHT + ROW_HEIGHT * len(names)
     width = 2 * MARGIN + max(min(len(labels), COLUMNS) * panel_width, 4.5)
-    height = 2 * MARGIN + 0.25 + -(-len(labels) // COLUMNS) * panel_height
+    height = 2 * MARGIN + 0.25 + math.ceil(len(labels) / COLUMNS) * panel_height
 
     sheet = _Sheet()
     legend_width = 0 if truth is None else 0.7
     sheet.write(show_line(title), MARGIN, MARGIN + 0.1, room=width - 2 * MARGIN - legend_width)
     if truth is not None:
-        sheet.box(width - MARGIN - 0.5, MARGIN + 0.1, 0.03, ROW, TRUTH)
+        sheet.box(width - MARGIN - 0.5, MARGIN + 0.1, 0.03, ROW_HEIGHT, TRUTH)
         sheet.write("truth", width - MARGIN - 0.42, MARGIN + 0.1, TRUTH)
     for panel, label in enumerate(labels):
         left = MARGIN + panel % COLUMNS * panel_width + name_width
-        top = MARGIN + 0.25 + panel // COLUMNS * panel_height + HEADING
+        top = MARGIN + 0.25 + panel // COLUMNS * panel_height + HEADING_HEIGHT
         sheet.write(show_line(label), left, top - 0.14, room=TRACK_WIDTH + VALUE_WIDTH)
         for row, (name, p) in enumerate(zip(names, values[panel], strict=True)):
-            y = top + (row + 0.5) * ROW
-            sheet.write(name, left - 0.08 - outline(name)[1] * LETTER, y)
-            sheet.box(left, y, TRACK_WIDTH, 0.7 * ROW, TRACK)
-            sheet.box(left, y, TRACK_WIDTH * p, 0.7 * ROW, BAR)
+            y = top + (row + 0.5) * ROW_HEIGHT
+            sheet.write(name, left - 0.08 - _text_width(name), y)
+            sheet.box(left, y, TRACK_WIDTH, 0.7 * ROW_HEIGHT, TRACK)
+            sheet.box(left, y, TRACK_WIDTH * p, 0.7 * ROW_HEIGHT, BAR)
             number = "0" if p == 0 else "<.01" if p < 0.005 else f"{p:.2f}"
             sheet.write(number, left + TRACK_WIDTH + 0.06, y, INK if p >= 0.005 else FAINT)
             if truth is not None and values[-1][row] > 0:
-                sheet.box(left + TRACK_WIDTH * values[-1][row] - 0.015, y, 0.03, 0.9 * ROW, TRUTH)
+                sheet.box(left + TRACK_WIDTH * values[-1][row] - 0.015, y, 0.03, 0.9 * ROW_HEIGHT, TRUTH)
     if before is None:
         return sheet.figure(width, height)
     figure = sheet.figure(width, height + TAIL_HEIGHT)
@@ -71,7 +98,7 @@ def draw_bars(
 
 
 def _draw_tail(figure: Figure, before: Tensor, probs: Mapping[str, Tensor]) -> None:
-    """Every token by its rank. A dot is the last that a setting keeps."""
+    """Plots probability against rank on log axes. A dot marks the last token that each setting keeps."""
     width, height = figure.get_size_inches()
     axes = figure.add_axes((0.8 / width, 0.55 / height, 1 - 2.5 / width, (TAIL_HEIGHT - 0.7) / height))
     ranking = before.argsort(descending=True, stable=True)
@@ -81,35 +108,54 @@ def _draw_tail(figure: Figure, before: Tensor, probs: Mapping[str, Tensor]) -> N
         last = int(after[ranking].nonzero()[-1]) + 1
         shown = np.append(ranks[ranks < last], last)
         values = after[ranking][shown - 1].numpy()
-        name = f"{show_line(label)[:18]}: {int((after > 0).sum()):,}".replace("$", r"\$")
-        axes.loglog(
-            shown, np.where(values > 0, values, np.nan), "o-", markevery=[-1], markersize=4, linewidth=1, label=name
-        )
+        values = np.where(values > 0, values, np.nan)  # a cut token leaves a gap in the line
+        name = f"{show_line(label)[:18]}: {int((after > 0).sum()):,}"
+        axes.loglog(shown, values, "o-", markevery=[-1], markersize=4, linewidth=1, label=name)
     axes.set(xlabel="rank", ylabel="probability", ylim=(max(1e-10, axes.get_ylim()[0]), 1.5))
     axes.spines[["right", "top"]].set_visible(False)
-    axes.legend(
+    legend = axes.legend(
         loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=8, title="tokens kept", title_fontsize=8
     )
+    for entry in legend.get_texts():
+        make_literal(entry)
 
 
 def pixels(figure: Figure) -> NDArray[np.uint8]:
-    """The figure as an image (height, width, RGB)."""
+    """Returns the figure as an image (height, width, RGB)."""
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     return np.asarray(canvas.buffer_rgba())[..., :3]
 
 
 def _rows(tokens: Sequence[str], probs: Tensor) -> tuple[list[str], list[list[float]]]:
-    """A small vocabulary whole. Of a large one, the likeliest tokens and the sum of the rest."""
+    """Returns the rows' names and each distribution's values. Unlikely tokens of a large vocabulary share one row."""
     if len(tokens) <= MOST_TOKENS:
         return [show_token(token)[:20] for token in tokens], probs.tolist()
-    shown, rest = probs.sum(0).argsort(descending=True, stable=True).tensor_split([MOST_TOKENS - 1])
+    ranking = probs.sum(0).argsort(descending=True, stable=True)
+    shown, rest = ranking.tensor_split([MOST_TOKENS - 1])
     values = torch.cat((probs[:, shown], probs[:, rest].sum(1, keepdim=True)), dim=1)
     return [show_token(tokens[i])[:20] for i in shown.tolist()] + ["rest"], values.tolist()
 
 
+@lru_cache(maxsize=4096)
+def _outline(text: str) -> tuple[Path, float]:
+    """Returns the outline of a line of text at font size 1, and its width. Most texts recur every epoch."""
+    text = drawable(text)
+    font = FontProperties(family=families_for(text), size=1)
+    vertices, codes = text_to_path.get_text_path(font, text, ismath=False)
+    points = np.reshape(vertices, (-1, 2)) / text_to_path.FONT_SCALE
+    width = float(points[:, 0].max(initial=0))
+    return Path(points, codes), width
+
+
+def _text_width(text: str) -> float:
+    """Returns the width in inches of a line of text at the usual font size."""
+    _, width = _outline(text)
+    return width * FONT_SIZE
+
+
 class _Sheet:
-    """Collects shapes by colour. y runs down from the top, and is a shape's middle."""
+    """A sheet collects shapes by colour. A shape's x is its left edge, and y is its middle, measured from the top."""
 
     def __init__(self) -> None:
         self.shapes: dict[str, list[Path]] = defaultdict(list, {TRACK: [], BAR: []})
@@ -119,8 +165,9 @@ class _Sheet:
         self._place(self.square, (width, height), (x, -y - height / 2), colour)
 
     def write(self, text: str, x: float, y: float, colour: str = INK, room: float = np.inf) -> None:
-        path, width = outline(text)
-        size = min(LETTER, room / max(width, 1))
+        """Adds a line of text, which shrinks if it is wider than `room`."""
+        path, width = _outline(text)
+        size = min(FONT_SIZE, room / max(width, 1))
         self._place(path, (size, size), (x, -y - 0.35 * size), colour)
 
     def _place(self, path: Path, scale: tuple[float, float], shift: tuple[float, float], colour: str) -> None:
@@ -130,12 +177,8 @@ class _Sheet:
         figure = Picture(figsize=(width, height), dpi=100, facecolor="white")
         for colour, paths in self.shapes.items():
             whole = Path.make_compound_path(*paths)
-            patch = PathPatch(
-                Path(np.asarray(whole.vertices) + np.array((0, height)), whole.codes),
-                color=colour,
-                linewidth=0,
-                snap=False,
-            )
+            raised = Path(np.asarray(whole.vertices) + np.array((0, height)), whole.codes)  # matplotlib's y runs up
+            patch = PathPatch(raised, color=colour, linewidth=0, snap=False)
             patch.set_transform(figure.dpi_scale_trans)
             figure.add_artist(patch)
         return figure

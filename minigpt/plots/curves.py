@@ -1,4 +1,4 @@
-"""One score against another, with a panel for each method. The others stand behind it in grey, for comparison."""
+"""Draws one score against another, with one panel per sampling method and the other methods behind it in grey."""
 
 import math
 import textwrap
@@ -13,75 +13,97 @@ from matplotlib.ticker import MaxNLocator
 
 from minigpt.plots import Picture
 from minigpt.plots.bars import BAR, INK, TRUTH
+from minigpt.plots.fonts import drawable, make_literal
 from minigpt.support.display import show_line
 
-PANEL, LEFT, RIGHT, TOP, BOTTOM = (2.3, 1.9), 0.95, 0.15, 0.75, 0.75  # inches
+# Sizes are in inches.
+PANEL_WIDTH = 2.3
+PANEL_HEIGHT = 1.9
+LEFT = 0.95
+RIGHT = 0.15
+TOP = 0.75
+BOTTOM = 0.75
 
 
 class Point(NamedTuple):
+    """A point holds one setting's two scores and their standard errors. An error of None draws no bar."""
+
     x: float
     y: float
-    x_error: float
-    y_error: float
+    x_error: float | None
+    y_error: float | None
     label: str
 
 
 def draw_curves(
     title: str, curves: Mapping[str, Sequence[Point]], truth: tuple[float, float], x_label: str, y_label: str
 ) -> Figure:
+    """Returns a figure with one panel per method in `curves`. A star marks `truth`, the true distribution's scores."""
     columns = min(len(curves), 4 if len(curves) > 9 else 3)
-    rows, zoom = math.ceil(len(curves) / columns), 1 if len(curves) > 3 else 2.2 / len(curves) ** 0.5
-    width, height = LEFT + RIGHT + columns * PANEL[0] * zoom, TOP + BOTTOM + rows * PANEL[1] * zoom
+    rows = math.ceil(len(curves) / columns)
+    zoom = 1 if len(curves) > 3 else 2.2 / len(curves) ** 0.5
+    width = LEFT + RIGHT + columns * PANEL_WIDTH * zoom
+    height = TOP + BOTTOM + rows * PANEL_HEIGHT * zoom
     figure = Picture(figsize=(width, height))
     margins = {"left": LEFT / width, "right": 1 - RIGHT / width, "top": 1 - TOP / height, "bottom": BOTTOM / height}
     grid = figure.add_gridspec(rows, columns, wspace=0.08, hspace=0.25, **margins)
 
-    everything = [point for points in curves.values() for point in points]
-    x_limits = _fitted([truth[0], *(p.x + side * p.x_error for p in everything for side in (-1, 1))])
-    y_limits = _fitted([truth[1], *(p.y + side * p.y_error for p in everything for side in (-1, 1))])
-    rising = max(everything).y > min(everything).y
+    all_points = [point for points in curves.values() for point in points]
+    x_limits = _axis_limits([truth[0], *(p.x + side * (p.x_error or 0) for p in all_points for side in (-1, 1))])
+    y_limits = _axis_limits([truth[1], *(p.y + side * (p.y_error or 0) for p in all_points for side in (-1, 1))])
+    lines = [[(point.x, point.y) for point in points] for points in curves.values()]
+    leftmost = min(all_points, key=lambda point: (point.x, point.y))
+    rightmost = max(all_points, key=lambda point: (point.x, point.y))
+    rising = rightmost.y > leftmost.y
     for i, (method, points) in enumerate(curves.items()):
         axes = figure.add_subplot(grid[i], xlim=x_limits, ylim=y_limits)
-        axes.add_collection(
-            LineCollection([[p[:2] for p in each] for each in curves.values()], color="#d4d4d4", linewidth=0.8)
-        )
-        x, y, x_error, y_error, _ = zip(*points, strict=True)
-        axes.errorbar(x, y, y_error, x_error, "o-", color=BAR, markersize=3, linewidth=1.3, elinewidth=0.7)
+        axes.add_collection(LineCollection(lines, color="#d4d4d4", linewidth=0.8))
+        _draw_curve(axes, points)
         axes.plot(*truth, "*", color=TRUTH, markersize=10, label="the truth")
         _label_some(axes, points, rising)
-        axes.set_title(_plain(method), loc="left", fontsize=9, pad=3, y=1)
+        make_literal(axes.set_title(show_line(method), loc="left", fontsize=9, pad=3, y=1))
         axes.spines[["right", "top"]].set_visible(False)
         axes.tick_params(labelsize=8, labelleft=i % columns == 0, labelbottom=i + columns >= len(curves))
         axes.xaxis.set_major_locator(MaxNLocator(4))
         axes.yaxis.set_major_locator(MaxNLocator(4))
     figure.legend(*axes.get_legend_handles_labels(), loc="upper right", frameon=False, fontsize=9, handletextpad=0)
-    heading = textwrap.shorten(_plain(title), int(13 * width) - 12, placeholder="…") + "\nBars are one standard error."
-    figure.text(0.1 / width, 1 - 0.1 / height, heading, va="top", fontsize=9)
-    figure.supxlabel(x_label, y=0.12 / height, fontsize=9)
-    figure.supylabel(textwrap.fill(y_label, int(12 * height)), x=0.1 / width, fontsize=9)
+    heading = textwrap.shorten(drawable(show_line(title)), int(13 * width) - 12, placeholder="…")
+    if any(point.x_error is not None or point.y_error is not None for point in all_points):
+        heading += "\nBars are one standard error."
+    make_literal(figure.text(0.1 / width, 1 - 0.1 / height, heading, va="top", fontsize=9))
+    make_literal(figure.supxlabel(x_label, y=0.12 / height, fontsize=9))
+    make_literal(figure.supylabel(textwrap.fill(y_label, int(12 * height)), x=0.1 / width, fontsize=9))
     return figure
 
 
-def _fitted(values: Sequence[float]) -> tuple[float, float]:
+def _draw_curve(axes: Axes, points: Sequence[Point]) -> None:
+    x = [point.x for point in points]
+    y = [point.y for point in points]
+    # Matplotlib draws no bar for NaN.
+    x_errors = [math.nan if point.x_error is None else point.x_error for point in points]
+    y_errors = [math.nan if point.y_error is None else point.y_error for point in points]
+    axes.errorbar(x, y, y_errors, x_errors, "o-", color=BAR, markersize=3, linewidth=1.3, elinewidth=0.7)
+
+
+def _axis_limits(values: Sequence[float]) -> tuple[float, float]:
+    """Returns limits that hold all the values, with a margin."""
     margin = 0.09 * (max(values) - min(values)) or 0.05
     return min(values) - margin, max(values) + margin
 
 
 def _label_some(axes: Axes, points: Sequence[Point], rising: bool) -> None:
-    """The ends first, and then each point that has room. A label stands off the curve, on a side that has room."""
+    """Labels the curve's two ends, and then each point that has room. Each label stands off the curve."""
     taken = np.empty((0, 2))
     for point in (points[0], points[-1], *points[1:-1]):
-        x, y = place = axes.transLimits.transform(point[:2])
-        if (abs(taken - place) < (0.26, 0.09)).all(1).any():
+        place = axes.transLimits.transform((point.x, point.y))  # as fractions of the panel
+        crowded = (abs(taken - place) < (0.26, 0.09)).all(1).any()
+        if crowded:
             continue
+        x, y = place
         taken = np.vstack((taken, place))
         below = y > 0.12
         right = x < 0.12 or (below == rising and x < 0.9)
-        side = {"ha": "left" if right else "right", "va": "top" if below else "bottom"}
         offset = (3 if right else -3, -4 if below else 4)
-        axes.annotate(point.label, point[:2], offset, textcoords="offset points", fontsize=7, color=INK, **side)  # type: ignore[arg-type]
-
-
-def _plain(text: str) -> str:
-    """Keeps a name out of mathtext, and within the default font, which ends after the alphabets of Europe."""
-    return "".join(c if c < "\u0500" or c == "…" else f"U+{ord(c):04X} " for c in show_line(text)).replace("$", r"\$")
+        label = axes.annotate(point.label, (point.x, point.y), offset, textcoords="offset points")
+        label.set(fontsize=7, color=INK, ha="left" if right else "right", va="top" if below else "bottom")
+        make_literal(label)
