@@ -1,5 +1,6 @@
-// Questions to the plugin.
+// This module sends requests to the TensorBoard plugin.
 
+// Returns the plugin's answer to a question, or throws an error with a message for the user.
 export async function ask(route, question = {}) {
   const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(question) };
   const response = await fetch(new URL(`../${route}`, import.meta.url), request).catch(() => null);
@@ -12,13 +13,29 @@ export async function ask(route, question = {}) {
 // Returns a function that asks, and shows the answer unless a newer one is showing already.
 // While two questions are under way, only the latest waits, so a dragged slider builds up no queue.
 export function newest(route, show, fail) {
-  let asked = 0, shown = 0, underWay = 0, waiting = null;
+  let asked = 0;
+  let shown = 0;
+  let underWay = 0;
+  let waiting = null;
   async function send(question, number = ++asked) {
-    if (underWay === 2) return void (waiting = [question, number]);
+    if (underWay === 2) {
+      waiting = { question, number };
+      return;
+    }
     underWay++;
-    const [answer, error] = await ask(route, question).then((found) => [found], (problem) => [null, problem]);
+    let answer;
+    let error;
+    try {
+      answer = await ask(route, question);
+    } catch (problem) {
+      error = problem;
+    }
     underWay--;
-    if (waiting) send(...waiting.splice(0)), (waiting = null);
+    if (waiting) {
+      const next = waiting;
+      waiting = null;
+      send(next.question, next.number);
+    }
     if (number < shown) return;
     shown = number;
     if (error) fail(error.message, question);

@@ -1,9 +1,12 @@
-// A probability as a bar with its figure. The truth is a tick on it.
+// This module draws a probability as a bar and a number. A tick on the bar marks the true probability.
 import { h } from "./dom.js";
 
-export const figure = (p) => (p === 0 ? "0" : p < 0.00005 ? p.toExponential(0) : p.toFixed(4));
+function formatProbability(p) {
+  if (p === 0) return "0";
+  return p < 0.00005 ? p.toExponential(0) : p.toFixed(4);
+}
 
-export function bar(p, { truth, cut = false, kind = "", scale = 1, text = figure(p) } = {}) {
+export function bar(p, { truth, cut = false, kind = "", scale = 1, text = formatProbability(p) } = {}) {
   return h(
     "div",
     { class: `bar ${kind}${cut ? " cut" : ""}` },

@@ -1,4 +1,4 @@
-// The choice of one token: the model's bars, what each stage leaves and why, and the truth.
+// This module shows how one token is chosen: the model's bars, what each stage leaves and why, and the truth.
 import { bar } from "./bars.js";
 import { h } from "./dom.js";
 
@@ -7,18 +7,19 @@ export function choice(answer, chosen, force) {
   const truth = Object.values(truths)[0];
   const columns = [{ label: "model", probs: model, kind: "model" }];
   outcomes.forEach(({ label, probs, stages, counts }, n) => {
-    const [kind, name] = [`setting-${n}`, outcomes.length > 1 ? `${"AB"[n]}: ` : ""];
+    const kind = `setting-${n}`;
+    const name = outcomes.length > 1 ? `${"AB"[n]}: ` : "";
     const steps = stages.length ? stages : [{ label, probs }];
     columns.push(...steps.map((stage, i) => ({ ...stage, kind, label: i ? `then ${stage.label}` : name + stage.label })));
     if (counts) columns.push({ label: `${name}of 1,000 draws`, probs: counts.map((count) => count / 1000), counts, kind });
   });
   columns.push(...Object.entries(truths).map(([label, probs]) => ({ label, probs, kind: "truth" })));
 
-  // A large vocabulary's leaders are small, so its bars are drawn to the largest of them.
-  const tokens = rows.filter(({ id }) => id !== null).length;
-  const scale = tokens < rows.length ? Math.max(...columns.flatMap(({ probs }) => probs.slice(0, tokens))) : 1;
+  // A large vocabulary's top tokens have small probabilities, so its bars are scaled to the largest of them.
+  const tokenCount = rows.filter(({ id }) => id !== null).length;
+  const scale = tokenCount < rows.length ? Math.max(...columns.flatMap(({ probs }) => probs.slice(0, tokenCount))) : 1;
   const cell = ({ probs, kept, counts, kind }, i) => {
-    const style = { kind: i < tokens ? kind : "rest", scale, cut: kept?.[i] === 0, text: counts?.[i] };
+    const style = { kind: i < tokenCount ? kind : "rest", scale, cut: kept?.[i] === 0, text: counts?.[i] };
     return h("td", {}, bar(probs[i], { ...style, truth: kind !== "truth" && truth?.[i] }));
   };
   const row = ({ id, name, rank }, i) =>
@@ -28,7 +29,7 @@ export function choice(answer, chosen, force) {
       h(
         "th",
         { scope: "row" },
-        rank > i + 1 && tokens < rows.length && h("small", {}, `#${rank.toLocaleString("en")} `),
+        rank > i + 1 && tokenCount < rows.length && h("small", {}, `#${rank.toLocaleString("en")} `),
         id === null ? name : h("button", { class: "token", "data-key": `token ${id}`, title: "Write this token", onclick: () => force(id) }, name),
       ),
       columns.map((column) => cell(column, i)),
@@ -51,7 +52,8 @@ export function choice(answer, chosen, force) {
   ];
 }
 
-// A whole sample. The less likely a token was, the more it is shaded, and under one in ten it is underlined too.
+// Returns a whole sample as a paragraph.
+// The less likely a token was, the more it is shaded, and under one in ten it is underlined too.
 export function sample({ label, tokens, impossible }, prompt, parting, current, look) {
   const token = ({ text, p }, i) =>
     h(
@@ -77,6 +79,7 @@ export function sample({ label, tokens, impossible }, prompt, parting, current, 
   return h("p", { class: "text" }, h("span", { class: "prompt" }, prompt), tokens.map(token));
 }
 
+// Returns a shell command with a button that copies it.
 export function command(text) {
   const code = h("code", {}, text);
   const copy = async () => {

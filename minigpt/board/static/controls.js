@@ -1,4 +1,4 @@
-// A slider and a box for each option that Python declares.
+// This module builds a slider and a number box for each sampler option that Python declares.
 import { field, h } from "./dom.js";
 
 // Returns an element, and a function that makes it show and edit a setting. Options at their default are left out of that.
@@ -30,9 +30,13 @@ export function controls({ controls: options, orders }, changed) {
     }
     return { element, show, common: option.common };
   });
-  const order = h("select", { onchange: () => ((setting.order = order.value), changed()) }, orders.map((name) => h("option", {}, name)));
-  const some = (common) => rows.filter((row) => row.common === common).map((row) => row.element);
-  const element = h("div", {}, some(true), h("details", {}, h("summary", {}, "More stages"), some(false), field("order", order)));
+  function changeOrder() {
+    setting.order = order.value;
+    changed();
+  }
+  const order = h("select", { onchange: changeOrder }, orders.map((name) => h("option", {}, name)));
+  const rowsWhere = ({ common }) => rows.filter((row) => row.common === common).map((row) => row.element);
+  const element = h("div", {}, rowsWhere({ common: true }), h("details", {}, h("summary", {}, "More stages"), rowsWhere({ common: false }), field("order", order)));
   function edit(next) {
     setting = next;
     order.value = setting.order ?? orders[0];

@@ -1,5 +1,6 @@
-// Builds elements. Text only ever goes in as text, never as markup.
+// This module builds elements. Text only ever goes in as text, never as markup.
 
+// Returns a new element. A tag such as "svg:path" makes an SVG element, and an attribute such as onclick a listener.
 export function h(tag, attributes = {}, ...children) {
   const [prefix, name] = tag.split(":");
   const element = name ? document.createElementNS("http://www.w3.org/2000/svg", name) : document.createElement(prefix);

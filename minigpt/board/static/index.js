@@ -1,4 +1,4 @@
-// The tab's entry: its two views, and TensorBoard's theme.
+// This module is the tab's entry point. It switches between the two views, and follows TensorBoard's theme.
 import { h } from "./dom.js";
 import { playground } from "./playground.js";
 import { training } from "./training.js";

@@ -1,4 +1,4 @@
-// The Training view: every setting's samples and bars at one epoch, and each score through them all.
+// This module builds the Training view: every setting's samples and bars at one epoch, and a chart per score.
 import { ask, newest } from "./api.js";
 import { bar } from "./bars.js";
 import { chart, swatch } from "./charts.js";
@@ -8,19 +8,32 @@ const REFRESH = 2000; // milliseconds
 
 export function training() {
   let data = null;
-  const run = h("select", { id: "run", onchange: () => ((data = null), refresh()) });
+  const run = h("select", { id: "run", onchange: changeRun });
   const slider = h("input", { id: "epoch", type: "range", min: 0, max: 0, oninput: draw });
-  const where = h("output", { for: "epoch" });
-  const [message, content] = [h("p", { role: "alert" }), h("div")];
-  const view = h("section", {}, h("div", { class: "toolbar" }, field("Run", run), field("Epoch", slider), where), message, content);
+  const epochLabel = h("output", { for: "epoch" });
+  const message = h("p", { role: "alert" });
+  const content = h("div");
+  const view = h("section", {}, h("div", { class: "toolbar" }, field("Run", run), field("Epoch", slider), epochLabel), message, content);
 
   function fail(text) {
     data = null;
-    fill(message, text), fill(content), fill(where);
+    fill(message, text);
+    fill(content);
+    fill(epochLabel);
   }
   const load = newest("training", receive, fail);
   const picture = h("img", { alt: "Each setting's probabilities for the next token" });
-  const loadPicture = newest("picture", (address) => ((picture.hidden = !address), (picture.src = address ?? "")), fail);
+  const loadPicture = newest("picture", showPicture, fail);
+
+  function showPicture(address) {
+    picture.hidden = !address;
+    picture.src = address ?? "";
+  }
+
+  function changeRun() {
+    data = null;
+    refresh();
+  }
 
   async function refresh() {
     const sources = await ask("sources").catch((error) => fail(error.message));
@@ -38,14 +51,15 @@ export function training() {
     data = answer;
     slider.max = data.epochs.length - 1;
     if (following) slider.value = slider.max;
-    fill(message), draw();
+    fill(message);
+    draw();
   }
 
   function draw() {
     if (!data) return;
     const epoch = data.epochs[slider.value];
     const labels = [...new Set(data.epochs.flatMap((each) => each.settings.map(({ label }) => label)))];
-    fill(where, `${epoch.epoch} of ${data.epochs.at(-1).epoch}, step ${epoch.step}`);
+    fill(epochLabel, `${epoch.epoch} of ${data.epochs.at(-1).epoch}, step ${epoch.step}`);
     if (!epoch.tokens) loadPicture({ run: run.value, step: epoch.step });
     fill(
       content,
@@ -65,12 +79,14 @@ export function training() {
   }
 
   refresh();
-  setInterval(() => view.hidden || document.hidden || refresh(), REFRESH);
+  setInterval(() => {
+    if (!view.hidden && !document.hidden) refresh();
+  }, REFRESH);
   return view;
 }
 
 function card({ label, probs, samples }, epoch, number) {
-  const several = samples.some((parts) => parts.some(([text]) => text.includes("\n") || text.length > 60));
+  const isLong = samples.some((parts) => parts.some(([text]) => text.includes("\n") || text.length > 60));
   const sample = (parts) =>
     h(
       "li",
@@ -84,6 +100,6 @@ function card({ label, probs, samples }, epoch, number) {
     { class: "card setting" },
     h("h3", {}, swatch(number), label),
     probs && h("table", {}, probs.map(row)),
-    h("ul", { class: several ? "text long" : "text" }, samples.slice(0, several ? 2 : Math.max(5, probs?.length ?? 0)).map(sample)),
+    h("ul", { class: isLong ? "text long" : "text" }, samples.slice(0, isLong ? 2 : Math.max(5, probs?.length ?? 0)).map(sample)),
   );
 }
