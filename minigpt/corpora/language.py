@@ -1,4 +1,4 @@
-"""A language: text whose true next-token probabilities are known."""
+"""Defines a language: a source of text whose true next-token probabilities are known."""
 
 import math
 import os
@@ -25,13 +25,15 @@ BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "languag
 
 
 class Language:
-    """A hidden Markov chain whose edges emit characters."""
+    """A language is a hidden Markov chain whose edges emit characters."""
 
     context = sys.maxsize  # as the `Truth`, it sees the whole history
     prefix: Sequence[int] = ()
 
     def __init__(self, name: str, definition: Definition) -> None:
-        self.name, self.rules, self.description = name, definition.rules, definition.description
+        self.name = name
+        self.rules = definition.rules
+        self.description = definition.description
         self.tokenizer = Vocabulary(sorted({character for rule in self.rules for character in rule.emit}))
         totals: dict[str, float] = defaultdict(float)
         for rule in self.rules:
@@ -48,11 +50,11 @@ class Language:
         )
         opening = self.next_token_probs("")
         self.prompt = definition.prompt or max(opening, key=opening.__getitem__)
-        self.next_token_probs(self.prompt)
+        self.next_token_probs(self.prompt)  # refuses an impossible prompt
 
     @classmethod
     def load(cls, source: str | os.PathLike[str]) -> "Language":
-        """A built-in language by its name, or a YAML file."""
+        """Returns the built-in language with this name, or the language in this YAML file."""
         path = BUILT_IN.get(source, Path(source)) if isinstance(source, str) else Path(source)
         if path.is_dir():
             raise InputError(f"{source} is a folder, not a language. To learn the text in it, use --text.")
@@ -68,7 +70,7 @@ class Language:
 
     @cached_property
     def lead_in(self) -> str:
-        """What comes before a beginning: a text that leaves the language in its first state, between phrases."""
+        """Returns a text that leaves the language in its first state, between phrases. It goes before a beginning."""
         return self.tokenizer.decode(self.chain.lead_in(32, stream(Purpose.LEAD_IN)))
 
     @cached_property
@@ -76,11 +78,12 @@ class Language:
         return Framing(tuple(self.tokenizer.encode(self.lead_in)))
 
     def next_token_probs(self, context: str) -> dict[str, float]:
-        """The truth: the next token's exact distribution, given this context and nothing before it."""
+        """Returns the next token's exact distribution, given this context and nothing before it."""
         ids = self.tokenizer.encode(context)
         for _, t, probs in self.chain.truth(np.array([ids], dtype=np.int64)):
             if not probs.any():
-                before, culprit = self.tokenizer.decode(ids[: t - 1][-20:]), self.tokenizer.tokens[ids[t - 1]]
+                before = self.tokenizer.decode(ids[: t - 1][-20:])
+                culprit = self.tokenizer.tokens[ids[t - 1]]
                 raise InputError(
                     f"The language {self.name} cannot produce this text: {culprit!r} (character {t}) "
                     f"is impossible after {before!r}."
@@ -88,58 +91,68 @@ class Language:
         return dict(zip(self.tokenizer.tokens, probs[0].tolist(), strict=True))
 
     def sample(self, length: int = 100, prompt: str = "", seed: int = 0) -> str:
-        """A text drawn from the language, to follow the prompt."""
+        """Returns `length` characters drawn from the language, to follow the prompt."""
         limits.check("length", length, least=0)
         limits.check_whole("seed", seed, least=0)
         self.next_token_probs(prompt)  # refuses an impossible one
-        beliefs, random = Beliefs.after(self.chain, self.tokenizer.encode(prompt)), stream(Purpose.SAMPLE, seed, 0)
+        beliefs = Beliefs.after(self.chain, self.tokenizer.encode(prompt))
+        random = stream(Purpose.SAMPLE, seed, 0)
         node = random.choice(beliefs.node, p=beliefs.weight)
         return self.tokenizer.decode(self.chain.text(length, random, int(node)).tolist())
 
     def probability(self, text: str, prompt: str = "") -> float:
-        """Of the text, as what follows the prompt. A long text's rounds to 0, and its logarithm does not."""
+        """Returns the probability that the text follows the prompt. For a long text, use `log_probability`."""
         return math.exp(self.log_probability(text, prompt))
 
     def log_probability(self, text: str, prompt: str = "") -> float:
-        """-inf if the language cannot produce it."""
+        """Returns the natural log of the probability that the text follows the prompt, or -inf if it cannot."""
         self.next_token_probs(prompt)
-        beliefs, total = Beliefs.after(self.chain, self.tokenizer.encode(prompt)), 0.0
+        beliefs = Beliefs.after(self.chain, self.tokenizer.encode(prompt))
+        total = 0.0
         if not self.tokenizer.knows(text):
             return -math.inf
         for token in self.tokenizer.encode(text):
-            if not (p := beliefs.probs()[0, token]):
+            p = beliefs.probs()[0, token]
+            if not p:
                 return -math.inf
             total += math.log(p)
             beliefs.advance(np.array([token]))
         return total
 
-    def new_cache(self) -> "_Reading":
-        return _Reading(self.chain)
+    def new_cache(self) -> "_BeliefCache":
+        return _BeliefCache(self.chain)
 
     @property
     def usual_context(self) -> int:
-        """From 16 to 64: one that shows the longest emission whole, even when generation has just dropped an eighth."""
+        """Returns a default context length, from 16 to 64.
+
+        Within those bounds, it holds the longest emission whole even after generation drops an eighth of it.
+        """
         longest = max(len(rule.emit) for rule in self.rules if rule.weight)
         return min(64, max(16, 8 * math.ceil(longest / 7)))
 
     def hidden_from(self, context: int) -> float:
-        """The nats a token that a perfect model with this context loses, for not seeing what came before it."""
+        """Returns the nats per token that a perfect model loses by seeing only the last `context` tokens."""
         earlier = min(max(self.usual_context, *(len(rule.emit) for rule in self.rules)), 256)
         count = min(max(2**22 // len(self.chain.p), 128), 2048)  # each window starts on every edge
         ids = self.chain.windows(count, earlier + context, stream(Purpose.VALIDATION))
-        whole, seen = (self._last_truth(part) for part in (ids, ids[:, earlier:]))
-        return float(np.mean(np.sum(whole * np.log(np.maximum(whole, TINY) / np.maximum(seen, TINY)), axis=1)))
+        whole = self._last_truth(ids)
+        seen = self._last_truth(ids[:, earlier:])
+        log_ratio = np.log(np.maximum(whole, TINY) / np.maximum(seen, TINY))
+        kl = np.sum(whole * log_ratio, axis=1)
+        return float(np.mean(kl))
 
     def _last_truth(self, ids: Ints) -> Floats:
         return np.concatenate([probs for _, t, probs in self.chain.truth(ids) if t == ids.shape[1]])
 
     def truth_after(self, ids: Sequence[int], context: int | None = None) -> torch.Tensor:
-        """The truth (V,), given only what a model with this context can see of the ids."""
+        """Returns the true next-token distribution (V,), given only the last `context` ids, or all of them."""
         visible = ids if context is None else ids[-context:]
-        return torch.tensor(list(self.next_token_probs(self.tokenizer.decode(visible)).values()))
+        probs = self.next_token_probs(self.tokenizer.decode(visible))
+        return torch.tensor(list(probs.values()))
 
     def validation(self, context: int, count: int | None = None) -> Validation:
-        """The windows that every run is measured on, whatever its seed, with the truth at each position."""
+        """Returns the validation windows, with the truth at each position. They do not depend on a run's seed."""
         V = len(self.tokenizer)
         count = min(max(2**20 // (context * V), 256), 4096) if count is None else count
         limits.check("windows", count, least=2)
@@ -154,7 +167,7 @@ class Language:
         return Validation(torch.from_numpy(ids), torch.from_numpy(truth), weights)
 
     def record(self) -> dict[str, Any]:
-        """The definition in plain values, as a checkpoint holds it."""
+        """Returns the language's definition in plain values, as a checkpoint holds it."""
         return {"name": self.name, "rules": [list(rule) for rule in self.rules], "prompt": self.prompt}
 
     @classmethod
@@ -166,8 +179,8 @@ class Language:
         return f"Language({self.name!r}, {size}, prompt={self.prompt!r})"
 
 
-class _Reading:
-    """The forward algorithm behind the `Cache` interface."""
+class _BeliefCache:
+    """This class offers the forward algorithm through the `Cache` interface, so a language can act as a model."""
 
     def __init__(self, chain: Chain) -> None:
         self.chain = chain

@@ -15,7 +15,7 @@ from minigpt.support.yaml_limits import read_yaml, text_loader, yaml_problem
 
 
 class Rule(NamedTuple):
-    """In `state`, with this weight, emit some characters and go `to` a state."""
+    """A rule says that in `state`, with this weight, the language emits some characters and goes `to` a state."""
 
     state: str
     emit: str
@@ -41,6 +41,7 @@ def read_language(path: Path) -> Definition:
 
 
 def _names_a_form(path: Path) -> bool:
+    """Returns whether the file mentions `phrases:` or `states:`, and so was meant as a language."""
     with open(path, "rb") as file:
         return bool(re.search(rb"(phrases|states) *:", file.read(2**16)))
 
@@ -81,21 +82,23 @@ def _states(node: Node) -> list[Rule]:
     for state, (key, edges) in states.items():
         if isinstance(edges, MappingNode) or (isinstance(edges, ScalarNode) and edges.value):
             _fail(edges, f"state {state!r} needs a list of edges, each as `- {{emit: A, to: {state}, p: 1}}`.")
-        own = []
+        state_rules = []
         for edge in edges.value if isinstance(edges, SequenceNode) else ():
             parts = _mapping(edge, "an edge, as `{emit: A, to: state, p: 1}`", allowed=("emit", "to", "p"))
             if missing := [name for name in ("emit", "to", "p") if name not in parts]:
                 _fail(edge, f"this edge of state {state!r} lacks `{missing[0]}`.")
-            if (to := _text(parts["to"][1])) not in states:
+            to = _text(parts["to"][1])
+            if to not in states:
                 _fail(parts["to"][1], f"unknown state {to!r}. The states are: {', '.join(list(states)[:20])}.")
-            own.append(Rule(state, _emission(parts["emit"][1]), to, _weight(parts["p"][1])))
-        if not any(rule.weight for rule in own):
+            state_rules.append(Rule(state, _emission(parts["emit"][1]), to, _weight(parts["p"][1])))
+        if not any(rule.weight for rule in state_rules):
             _fail(key, f"state {state!r} is a dead end. Give it an edge with a weight above 0.")
-        rules += own
+        rules += state_rules
 
     first = next(iter(states))
     links = [(rule.state, rule.to) for rule in rules if rule.weight]
-    forward, backward = _reached(first, links), _reached(first, [(b, a) for a, b in links])
+    forward = _reached(first, links)
+    backward = _reached(first, [(b, a) for a, b in links])
     for state, (key, _) in states.items():
         if state not in forward:
             _fail(key, f"state {state!r} is unreachable from {first!r}. Add an edge to it, or remove it.")
@@ -106,10 +109,12 @@ def _states(node: Node) -> list[Rule]:
 
 
 def _reached(start: str, links: list[tuple[str, str]]) -> set[str]:
+    """Returns the states that the links (from, to) lead to from `start`, including `start`."""
     neighbours: dict[str, list[str]] = {}
     for a, b in links:
         neighbours.setdefault(a, []).append(b)
-    reached, waiting = {start}, [start]
+    reached = {start}
+    waiting = [start]
     while waiting:
         new = set(neighbours.get(waiting.pop(), ())) - reached
         reached |= new
@@ -118,19 +123,20 @@ def _reached(start: str, links: list[tuple[str, str]]) -> set[str]:
 
 
 def _mapping(node: Node, expected: str, allowed: tuple[str, ...] = ()) -> dict[str, tuple[Node, Node]]:
+    """Returns a YAML mapping as {name: (key node, value node)}. The nodes know their lines, for error messages."""
     if not isinstance(node, MappingNode) or not node.value:
         _fail(node, f"expected {expected}.")
-    found: dict[str, tuple[Node, Node]] = {}
+    entries: dict[str, tuple[Node, Node]] = {}
     for key, value in node.value:
         name = _text(key)
         if node.flow_style and name.isdigit() and value.value == "":  # YAML splits {p: 0,5} at the comma
             _fail(key, f"the stray {name!r} looks like a decimal comma. Write weights with a point, as 0.5.")
         if allowed and name not in allowed:
             _fail(key, f"unknown key {name!r}. The keys here are: {', '.join(allowed)}.")
-        if name in found:
-            _fail(key, f"duplicate key {name!r}, first on line {found[name][0].start_mark.line + 1}. Keep one.")
-        found[name] = key, value
-    return found
+        if name in entries:
+            _fail(key, f"duplicate key {name!r}, first on line {entries[name][0].start_mark.line + 1}. Keep one.")
+        entries[name] = key, value
+    return entries
 
 
 def _text(node: Node) -> str:

@@ -1,4 +1,4 @@
-"""The stationary distribution of a Markov chain, in time and memory that grow with its edges."""
+"""Computes the stationary distribution of a Markov chain, in time and memory that grow with its edges."""
 
 from collections import deque
 
@@ -11,10 +11,10 @@ DENSE = 100  # this few states can all be removed one by one, however many edges
 
 
 def stationary(size: int, edges: list[tuple[int, int, float]]) -> NDArray[np.float64]:
-    """The long-run share of each state, given edges (from, to, probability) that connect them all.
+    """Returns the long-run share of each state, given edges (from, to, probability) that connect them all.
 
-    States are removed one at a time and their traffic rerouted (Grassmann, Taksar and Heyman, 1985).
-    That is exact, and handles the long chains that mix slowly. What is left is tangled, so it mixes fast.
+    States are removed one at a time and their traffic rerouted (Grassmann, Taksar and Heyman, 1985). That is exact,
+    and handles the long chains that mix slowly. What is left is tangled, so it mixes fast.
     """
     out: dict[int, dict[int, float]] = {state: {} for state in range(size)}
     into: dict[int, set[int]] = {state: set() for state in range(size)}
@@ -33,7 +33,8 @@ def stationary(size: int, edges: list[tuple[int, int, float]]) -> NDArray[np.flo
         state = waiting.popleft() if waiting else next(iter(out))
         if state not in out or (len(out) > DENSE and len(into[state]) * len(out[state]) > 4):
             continue
-        exits, sources = out.pop(state), into.pop(state)
+        exits = out.pop(state)
+        sources = into.pop(state)
         leaving = max(sum(exits.values()), 1e-300)
         entries = {source: out[source].pop(state) / leaving for source in sources}
         for target, p in exits.items():
@@ -47,15 +48,15 @@ def stationary(size: int, edges: list[tuple[int, int, float]]) -> NDArray[np.flo
     log_share = np.zeros(size)
     with np.errstate(divide="ignore"):
         if len(out) > 1:
-            log_share[list(out)] = np.log(_iterate(out))
+            log_share[list(out)] = np.log(_power_iteration(out))
         for state, entries in reversed(removed):
             log_share[state] = np.logaddexp.reduce(log_share[list(entries)] + np.log(list(entries.values())))
     share = np.exp(log_share - log_share.max())
     return share / share.sum()
 
 
-def _iterate(out: dict[int, dict[int, float]]) -> NDArray[np.float64]:
-    """Power iteration on the chain's jumps. Half steps let a periodic chain settle too."""
+def _power_iteration(out: dict[int, dict[int, float]]) -> NDArray[np.float64]:
+    """Returns the states' unnormalised shares, by power iteration. Half steps let a periodic chain converge too."""
     index = {state: i for i, state in enumerate(out)}
     source = np.array([index[a] for a, exits in out.items() for _ in exits])
     target = np.array([index[b] for exits in out.values() for b in exits])

@@ -1,4 +1,4 @@
-"""Our tokenizer: every character is a token, and so is each merge of two tokens that was learned."""
+"""Defines our tokenizer, in which every character is a token, and so is each learned merge of two tokens."""
 
 import json
 import re
@@ -25,40 +25,41 @@ WORD = f" ?{_LETTER}{{1,24}}| ?[0-9]{{1,3}}| ?[{_MARKS}]{{1,8}}\n{{0,2}}| {{1,16
 
 
 def normalise(text: str) -> str:
-    """One spelling for text that looks the same: composed accents, and `\\n` at the end of a line."""
+    r"""Returns the text with composed accents (NFC) and `\n` line endings, so that what looks the same is the same."""
     return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 class Vocabulary:
-    """Tokens by id, and the merges (left, right) that make the longer ones, in the order in which they apply."""
+    """A vocabulary holds the tokens by id, and the BPE merges (left, right) in the order in which they apply."""
 
     def __init__(self, tokens: Iterable[str], merges: Iterable[Sequence[str]] = ()) -> None:
-        self.tokens, self.merges = list(tokens), [(left, right) for left, right in merges]
+        self.tokens = list(tokens)
+        self.merges = [(left, right) for left, right in merges]
         limits.check("vocabulary", len(self.tokens))
         self.ids = {token: i for i, token in enumerate(self.tokens)}
 
     @classmethod
     def learned(cls, characters: Sequence[str], text: str, size: int, apart: str = "") -> "Vocabulary":
-        """Byte-pair encoding: the commonest pair of tokens in the text becomes a token, until there are `size`.
+        """Learns byte-pair encoding: the text's commonest pair of tokens becomes a token, until there are `size`.
 
         The character `apart` is never merged with another.
         """
         from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
-        learner = Tokenizer(models.BPE())
-        learner.pre_tokenizer = pre_tokenizers.CharDelimiterSplit("\0")
+        tokenizer = Tokenizer(models.BPE())
+        tokenizer.pre_tokenizer = pre_tokenizers.CharDelimiterSplit("\0")
         words = re.findall(WORD, text.replace(apart, "\0") if apart else text)
-        learner.train_from_iterator(
+        tokenizer.train_from_iterator(
             ("\0".join(words[start : start + 1000]) for start in range(0, len(words), 1000)),
             trainers.BpeTrainer(
                 vocab_size=size, min_frequency=2, initial_alphabet=list(characters), show_progress=False
             ),
         )
-        merges = json.loads(learner.to_str())["model"]["merges"]
+        merges = json.loads(tokenizer.to_str())["model"]["merges"]
         return cls(dict.fromkeys([*characters, *(left + right for left, right in merges)]), merges)
 
     def extended(self, characters: Iterable[str]) -> "Vocabulary":
-        """With any of these that it lacks, after the tokens that it has."""
+        """Returns a vocabulary with any of these characters that this one lacks added at the end."""
         return Vocabulary(dict.fromkeys([*self.tokens, *characters]), self.merges)
 
     def keeping_apart(self, character: str) -> "Vocabulary":
@@ -80,7 +81,7 @@ class Vocabulary:
         return self.encode_long(spelling).tolist() if self.merges else [self.ids[c] for c in spelling]
 
     def spelled(self, text: str) -> str:
-        """The text in this vocabulary's characters. Raises a ValueError if it has others."""
+        """Returns the text spelled in this vocabulary's characters. Raises InputError if it has others."""
         clean = normalise(text)
         for spelling in (clean, text):  # a language may emit a letter and its accent as two tokens
             if self.ids.keys() >= set(spelling):
@@ -92,9 +93,10 @@ class Vocabulary:
 
     def encode_long(self, text: str, progress: Callable[[float], None] = lambda size: None) -> Ids:
         """Encodes a normalised text of known characters, in little memory."""
-        kind, parts = np.min_scalar_type(len(self) - 1), []
+        dtype = np.min_scalar_type(len(self) - 1)
+        parts = []
         if not self.merges:
-            table = np.zeros(0x110000, dtype=kind)
+            table = np.zeros(0x110000, dtype=dtype)
             table[[ord(token) for token in self.tokens]] = np.arange(len(self))
             return np.concatenate([table[piece] for piece in code_points(text)] or [table[:0]])
         start = 0
@@ -102,16 +104,16 @@ class Vocabulary:
             words = re.findall(WORD, text[start : start + PIECE])
             if start + PIECE < len(text):
                 del words[-2:]  # they may go on in the next piece
-            if len(self._words) > PIECE:
-                self._words.clear()
-            for word in set(words) - self._words.keys():
-                ids = [token.id for token in self._merger.tokenize(word)]
-                self._words[word] = np.array(ids, dtype=kind).tobytes()
-            parts.append(b"".join(map(self._words.__getitem__, words)))
+            if len(self._word_cache) > PIECE:
+                self._word_cache.clear()
+            for word in set(words) - self._word_cache.keys():
+                ids = [token.id for token in self._bpe_model.tokenize(word)]
+                self._word_cache[word] = np.array(ids, dtype=dtype).tobytes()
+            parts.append(b"".join(map(self._word_cache.__getitem__, words)))
             size = sum(map(len, words))
             start += size
             progress(size)
-        return np.frombuffer(b"".join(parts), dtype=kind)
+        return np.frombuffer(b"".join(parts), dtype=dtype)
 
     def decode(self, ids: Iterable[int]) -> str:
         numbers = [int(i) for i in ids]
@@ -124,35 +126,36 @@ class Vocabulary:
 
     @cached_property
     def sizes(self) -> NDArray[np.int32]:
-        """Each token's characters."""
+        """Returns each token's length in characters (V,)."""
         return np.array([len(token) for token in self.tokens], dtype=np.int32)
 
     @cached_property
     def halves(self) -> NDArray[np.int64]:
-        """The two ids (V, 2) that each token was merged from, or -1s for a character."""
+        """Returns the two ids (V, 2) that each token was merged from, or -1s for a single character."""
         halves = np.full((len(self), 2), -1)
         for left, right in reversed(self.merges):
             halves[self.ids[left + right]] = self.ids[left], self.ids[right]
         return halves
 
     @cached_property
-    def _words(self) -> dict[str, bytes]:
+    def _word_cache(self) -> dict[str, bytes]:
         return {}
 
     @cached_property
-    def _merger(self) -> Any:
+    def _bpe_model(self) -> Any:
         from tokenizers.models import BPE
 
         return BPE(self.ids, self.merges)
 
 
 def code_points(text: str) -> Iterator[NDArray[np.uint32]]:
+    """Yields the text's Unicode code points, in arrays of at most PIECE."""
     for start in range(0, len(text), PIECE):
         yield np.frombuffer(text[start : start + PIECE].encode("utf-32-le"), dtype="<u4")
 
 
 def characters_of(*texts: str) -> list[str]:
-    """In the order of their code points."""
+    """Returns the distinct characters of the texts, in the order of their code points."""
     present = np.zeros(0x110000, dtype=bool)
     for text in texts:
         for piece in code_points(text):

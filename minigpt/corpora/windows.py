@@ -1,4 +1,4 @@
-"""The fixed windows that a model is measured on."""
+"""Builds the fixed validation windows that a model is measured on."""
 
 import math
 from collections.abc import Sequence
@@ -15,15 +15,18 @@ BATCH_TOKENS = 4096  # so that a batch's activations stay in the CPU's cache
 
 
 class Validation:
-    """Not a tuple or a dataclass, in which Lightning would round the truth to the precision of training."""
+    """This class holds N validation windows of T tokens.
+
+    It is not a tuple or a dataclass, in which Lightning would round the truth to the precision of training.
+    """
 
     def __init__(self, inputs: Tensor, targets: Tensor, weights: Tensor) -> None:
         self.inputs = inputs
-        """Token ids (N, T)."""
+        """The inputs are token ids (N, T)."""
         self.targets = targets
-        """For a language, the truth (N, T, V). For text, the next token ids (N, T)."""
+        """The targets are the true probabilities (N, T, V) for a language, and the next token ids (N, T) for text."""
         self.weights = weights
-        """How much each position (N, T) counts: a window drawn twice 2, a text's token its characters, padding 0."""
+        """A position's weight (N, T) is how often its window was drawn, or for text its characters. Padding has 0."""
 
     @property
     def has_truth(self) -> bool:
@@ -36,17 +39,17 @@ class Validation:
         return Validation(self.inputs.to(device), self.targets.to(device), self.weights.to(device))
 
     def spread(self, tokens: float) -> "Validation":
-        """Windows from all through it, of about this many tokens at most."""
+        """Returns evenly spaced windows that hold at most about this many tokens in all."""
         return self[:: max(1, math.ceil(self.inputs.numel() / tokens))]
 
     def first(self, batches: int | float | None, ranks: int = 1) -> "Validation":
-        """What Lightning's `limit_val_batches` leaves: that many batches for each rank, or that share of them."""
+        """Returns what Lightning's `limit_val_batches` leaves: that many batches per rank, or that share."""
         if not isinstance(batches, int):
             batches = int(len(self.batches(0, ranks)) * (batches or 1))
         return self[: batches * self._batch_size * ranks]
 
     def batches(self, rank: int = 0, ranks: int = 1, vocabulary: int = 1) -> list["Validation"]:
-        """One rank's share, as views. Every rank gets as many batches, of which the last may be empty."""
+        """Returns one rank's batches, as views. Every rank gets the same number, and the last may be empty."""
         size = max(1, min(self._batch_size, 2**21 // (vocabulary * self.inputs.shape[1]))) * ranks
         return [self[start + rank : start + size : ranks] for start in range(0, len(self.inputs), size)]
 
@@ -56,9 +59,9 @@ class Validation:
 
 
 def consecutive(ids: NDArray[Any], sizes: NDArray[Any], context: int, prefix: Sequence[int] = ()) -> Validation:
-    """Cuts a text into windows of `context` tokens, given each token's characters. The last window is padded.
+    """Cuts a text into windows of `context` tokens, and pads the last. `sizes` is each token's length in characters.
 
-    Each window starts with the prefix. Every token is predicted once, but for the first if no prefix comes before it.
+    Each window starts with the prefix. Every token is predicted once, except the first if there is no prefix.
     """
     tokens = torch.from_numpy(ids.astype(np.int32))
     weights = torch.from_numpy(sizes).float().clamp_(min=PART_OF_A_CHARACTER)
@@ -71,20 +74,24 @@ def consecutive(ids: NDArray[Any], sizes: NDArray[Any], context: int, prefix: Se
     windows = Validation(cut(tokens[:-1]), cut(tokens[1:]), cut(weights[1:]))
     if prefix and count:
         windows.inputs = torch.cat((torch.tensor(prefix, dtype=torch.int32).expand(count, -1), windows.inputs), dim=1)
-        windows.targets, windows.weights = (
-            F.pad(each, (len(prefix), 0)) for each in (windows.targets, windows.weights)
-        )
-        windows.targets[0, len(prefix) - 1], windows.weights[0, len(prefix) - 1] = tokens[0], weights[0]
+        windows.targets = F.pad(windows.targets, (len(prefix), 0))
+        windows.weights = F.pad(windows.weights, (len(prefix), 0))
+        # The first window's prefix predicts the text's first token.
+        windows.targets[0, len(prefix) - 1] = tokens[0]
+        windows.weights[0, len(prefix) - 1] = weights[0]
     return windows
 
 
 def by_items(ids: NDArray[Any], sizes: NDArray[np.int32], context: int, end: int) -> Validation:
-    """Cuts a list or records at their end tokens, with as many items in a window as fit."""
-    ends, cuts = np.flatnonzero(ids == end), [0]
+    """Cuts a list or records at their end tokens, with as many items per window as fit."""
+    ends = np.flatnonzero(ids == end)
+    cuts = [0]
     while cuts[-1] < len(ids) - 1:
         last = int(ends[ends.searchsorted(cuts[-1] + context, "right") - 1])
         cuts.append(last if last > cuts[-1] else cuts[-1] + context)  # an item may be longer than the context
-    places = np.array(cuts[:-1])[:, None] + np.arange(context)
-    inside = places < np.array(cuts[1:])[:, None]
-    inputs, targets = (ids[np.where(inside, places + shift, 0)].astype(np.int32) for shift in (0, 1))
-    return Validation(*map(torch.from_numpy, (inputs, targets, sizes[targets] * inside)))
+    positions = np.array(cuts[:-1])[:, None] + np.arange(context)
+    inside = positions < np.array(cuts[1:])[:, None]
+    inputs = ids[np.where(inside, positions, 0)].astype(np.int32)
+    targets = ids[np.where(inside, positions + 1, 0)].astype(np.int32)
+    weights = sizes[targets] * inside
+    return Validation(torch.from_numpy(inputs), torch.from_numpy(targets), torch.from_numpy(weights))
