@@ -1,4 +1,4 @@
-"""What a checkpoint holds beyond Lightning's own entries, and how one is read without running any code."""
+"""Defines what a checkpoint holds beyond Lightning's own entries, and reads one without running any code."""
 
 import io
 import os
@@ -20,10 +20,11 @@ from minigpt.runs.older_formats import read_older_text, upgrade_checkpoint
 
 FORMAT = 3
 KEY = "minigpt"
+REQUIRED_ENTRIES = {"format", "shape", "tokens", "prompt", "language", "text", "config"}
 
 
 def about_model(shape: Shape, corpus: Language | Text | None) -> dict[str, Any]:
-    """The entry under KEY, in plain values. The training command adds its config, and callbacks their own parts."""
+    """Returns the checkpoint's entry under KEY, in plain values. The training command and callbacks add to it."""
     return {
         "format": FORMAT,
         "shape": asdict(shape),
@@ -37,17 +38,19 @@ def about_model(shape: Shape, corpus: Language | Text | None) -> dict[str, Any]:
 
 
 def identity(about: dict[str, Any]) -> object:
-    """What makes two corpora the same, wherever their files are."""
+    """Returns a value that is equal for two checkpoints of the same corpus, wherever its files are."""
     return about["language"]["rules"] if about["language"] else about["text"]["sha256"]
 
 
 def write_checkpoint(checkpoint: dict[str, Any], path: str | os.PathLike[str]) -> None:
-    torch.save(checkpoint, data := io.BytesIO())
+    data = io.BytesIO()
+    torch.save(checkpoint, data)
     Path(path).parent.mkdir(exist_ok=True)
     keep(Path(path), data.getvalue())
 
 
 def read_checkpoint(path: str | os.PathLike[str], of_minigpt: bool = True) -> dict[str, Any]:
+    """Returns a checkpoint in the current format. Another project's is refused unless `of_minigpt` is False."""
     if not Path(path).is_file():
         raise FileNotFoundError(
             f"There is no checkpoint at {path}. Give a run folder, such as runs/abc, or a .ckpt file."
@@ -70,15 +73,7 @@ def read_checkpoint(path: str | os.PathLike[str], of_minigpt: bool = True) -> di
         raise InputError(
             f"{path} has format {about['format']}, newer than this version's {FORMAT}. Upgrade MiniGPT Lab to open it."
         )
-    if isinstance(about, dict) and about.keys() >= {
-        "format",
-        "shape",
-        "tokens",
-        "prompt",
-        "language",
-        "text",
-        "config",
-    }:
+    if isinstance(about, dict) and about.keys() >= REQUIRED_ENTRIES:
         return upgrade_checkpoint(checkpoint, KEY)
     if of_minigpt:
         raise InputError(f"{path} is not a MiniGPT Lab checkpoint. Give one of a GPTModule.")
@@ -90,10 +85,10 @@ def tokenizer_of(about: dict[str, Any]) -> Vocabulary:
 
 
 def text_of(about: dict[str, Any], path: str | None = None, **changed: Any) -> Text:
-    """Reads a run's text as the run read it, with the run's tokens. The caller compares its hash."""
+    """Returns a run's text, read with the run's options and tokens. The caller must compare its hash."""
     record = about["text"]
-    reading = {key: record[key] for key in ("encoding", "field", "validation")} | changed
-    reading |= {"lines": record["layout"] == "list", "records": record["layout"] == "records"}
+    options = {key: record[key] for key in ("encoding", "field", "validation")} | changed
+    options |= {"lines": record["layout"] == "list", "records": record["layout"] == "records"}
     if record["format"] < Text.format:
-        return read_older_text(record, path or record["path"], vocabulary=tokenizer_of(about), **reading)
-    return Text(path or record["path"], vocabulary=tokenizer_of(about), **reading)
+        return read_older_text(record, path or record["path"], vocabulary=tokenizer_of(about), **options)
+    return Text(path or record["path"], vocabulary=tokenizer_of(about), **options)

@@ -1,4 +1,4 @@
-"""A run's TensorBoard event files: which are its own, and how its settings in them are superseded."""
+"""Finds a run's own TensorBoard event files, and hides the outdated settings in them."""
 
 import struct
 from collections.abc import Iterator
@@ -6,10 +6,12 @@ from pathlib import Path
 
 TAB = "decoding"  # the Decoding tab's plugin, and the tag under which each epoch leaves what it shows
 HEAD = 2**16  # bytes. Each file starts with the run's dashboard and settings
+RECORD_HEADER = 12  # bytes: the event's length, and that length's checksum
+RECORD_FOOTER = 4  # bytes: the event's checksum
 
 
 def own_files(folder: Path) -> list[Path]:
-    """The user may log into the same folder. Ours are the files that start with our dashboard."""
+    """Returns the event files that start with our dashboard. The user may log others into the same folder."""
     return [file for file in sorted(folder.glob("events.out.tfevents.*")) if _is_ours(_head(file))]
 
 
@@ -24,17 +26,22 @@ def retire_settings(file: Path) -> None:
         for start, event in records(_head(file)):
             if b"_hparams_/" in event:  # that is its tag, and next comes its plugin
                 stream.seek(start)
-                RecordWriter(stream).write(
-                    event.replace(b"_hparams_/", b"_hparams_#").replace(b"\x07hparams", b"\x07retired")
-                )
+                retired = event.replace(b"_hparams_/", b"_hparams_#")
+                retired = retired.replace(b"\x07hparams", b"\x07retired")
+                RecordWriter(stream).write(retired)
 
 
 def records(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """Each whole event, with its record's place. A record is a length, a checksum, the event and another checksum."""
+    """Yields the byte offset and the event of each complete record in an event file's data."""
     start = 0
-    while start + 12 <= len(data) and (end := start + 12 + struct.unpack_from("<Q", data, start)[0]) + 4 <= len(data):
-        yield start, data[start + 12 : end]
-        start = end + 4
+    while start + RECORD_HEADER <= len(data):
+        (length,) = struct.unpack_from("<Q", data, start)
+        event_start = start + RECORD_HEADER
+        event_end = event_start + length
+        if event_end + RECORD_FOOTER > len(data):
+            return
+        yield start, data[event_start:event_end]
+        start = event_end + RECORD_FOOTER
 
 
 def _is_ours(head: bytes) -> bool:

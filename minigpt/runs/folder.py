@@ -1,4 +1,4 @@
-"""A run folder: its files, its lock, and its logs as a checkpoint knew them."""
+"""Manages a run folder: its files, its lock, and the rewinding of its logs to a checkpoint."""
 
 import itertools
 import os
@@ -16,6 +16,8 @@ from minigpt.support.own_files import is_run_config
 
 
 class RunFolder:
+    """A run folder holds one training run's config, logs and checkpoints."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         if re.match(r"\w{2,}://", os.fspath(path)):
             raise InputError(
@@ -26,7 +28,8 @@ class RunFolder:
         self.config = self.path / "config.yaml"
         self.samples = self.path / "samples.jsonl"
         self.checkpoints = self.path / "checkpoints"
-        self.last, self.best = self.checkpoints / "last.ckpt", self.checkpoints / "best.ckpt"
+        self.last = self.checkpoints / "last.ckpt"
+        self.best = self.checkpoints / "best.ckpt"
         self.unsaved = self.path / ".unsaved"  # there from the start until the first checkpoint
 
     @classmethod
@@ -43,22 +46,22 @@ class RunFolder:
         return cls(path)
 
     def holds_run(self) -> bool:
-        """Whether a new run here would write over something."""
+        """Returns whether a new run in this folder would overwrite something."""
         return any(file.exists() for file in (self.config, self.last, self.best, *self._logs()))
 
     def has_our_config(self) -> bool:
         return is_run_config(self.config)
 
     def wrote(self, logs: Mapping[str, int]) -> bool:
-        """Whether a checkpoint that lists these logs was saved here. Event files' names are unique."""
+        """Returns whether a checkpoint that lists these logs was saved here. Event files' names are unique."""
         listed = [name for name in logs if name != self.samples.name]
         return any((self.path / name).is_file() for name in listed) if listed else self.has_our_config()
 
     def has_logged_training(self) -> bool:
-        """Whether the logs go beyond epoch 0, the model before training."""
+        """Returns whether the logs go beyond epoch 0, which shows the model before training."""
         lines = self.samples.read_bytes().split(b"\n")[:-1] if self.samples.exists() else []
-        later = any(not line.startswith(b'{"epoch": 0,') for line in lines)
-        return later or any(b"train/loss" in file.read_bytes() for file in events.own_files(self.path))
+        has_later_samples = any(not line.startswith(b'{"epoch": 0,') for line in lines)
+        return has_later_samples or any(b"train/loss" in file.read_bytes() for file in events.own_files(self.path))
 
     def newest_checkpoint(self) -> Path | None:
         return current(self.last) or current(self.best)
@@ -68,7 +71,7 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The system holds the lock, so a process that dies leaves none in the way."""
+        """Keeps other training processes out of the folder. The system frees the lock if this process dies."""
         if self.path.exists() and not self.path.is_dir():
             raise NotADirectoryError(f"{self.path} is a file, not a run folder. Choose another --run_dir.")
         self.path.mkdir(parents=True, exist_ok=True)
@@ -85,7 +88,7 @@ class RunFolder:
             lock.release()
 
     def log_sizes(self) -> dict[str, int]:
-        """Puts the logs safely on disk, and says how far each has got. A checkpoint keeps this."""
+        """Flushes the logs to disk, and returns each one's size in bytes, for a checkpoint to keep."""
         logs = self._logs()
         for log in logs:
             with open(log, "ab") as file:
@@ -106,7 +109,7 @@ class RunFolder:
             files.partial(file).unlink(missing_ok=True)
 
     def settle(self, patience: float = 0.0) -> list[Path]:
-        """Moves spare checkpoints into place. Returns those that must wait still."""
+        """Moves spare checkpoints into place, and returns those that still cannot be moved."""
         for path in (self.best, self.last):
             with suppress(FileNotFoundError, PermissionError):
                 files.replace(_spare(path), path, patience)
@@ -117,12 +120,12 @@ class RunFolder:
 
 
 def current(checkpoint: Path) -> Path | None:
-    """The file that holds a checkpoint now, if any does."""
+    """Returns the file that holds the checkpoint's newest version: its spare, the path itself, or else None."""
     return next((file for file in (_spare(checkpoint), checkpoint) if file.exists()), None)
 
 
 def keep(checkpoint: Path, data: bytes) -> None:
-    """Saves a checkpoint. While another program holds it open, as Windows allows, a spare file stands in."""
+    """Saves a checkpoint. If another program has it open, so that Windows cannot replace it, a spare is saved."""
     if _spare(checkpoint).exists():
         files.write_whole(_spare(checkpoint), data)
         with suppress(PermissionError):

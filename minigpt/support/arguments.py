@@ -1,4 +1,4 @@
-"""The command line as people type it, for both commands."""
+"""Parses the command line as people type it, for both `minigpt` and `minigpt-train`."""
 
 import re
 import secrets
@@ -13,39 +13,43 @@ from minigpt import limits
 from minigpt.limits import InputError
 from minigpt.support.display import read_typed
 
-VALUE = "\0"  # hides a value's leading dash from argparse. No real argument can hold it
+VALUE_MARK = "\0"  # hides a value's leading dash from argparse. No real argument can hold it
 PROMPT_HELP = r"\n, \t and \\ are read. An empty one starts from scratch."
 PROMPT_FILE_HELP = "Take the prompt from a file, exactly as it is. - is standard input."
 
 
 class Parser(ArgumentParser):
-    """Takes `--top-p` for `--top_p`, and `-ing`, `-inf` or `--` as the value that a flag is waiting for."""
+    """This parser reads `--top-p` as `--top_p`, and takes `-ing`, `-inf` or `--` as the value that a flag awaits."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         for kind in (None, str, int, float, read_typed):
-            self.register("type", kind, lambda word, kind=kind or str: kind(word.removeprefix(VALUE)))
+            self.register("type", kind, lambda word, kind=kind or str: kind(word.removeprefix(VALUE_MARK)))
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        wanted = {flag: action.nargs for action in self._actions for flag in action.option_strings}
-        words, waiting, several = [], False, False
+        nargs = {flag: action.nargs for action in self._actions for flag in action.option_strings}
+        words = []
+        awaits_value = False  # the last word was a flag that needs a value
+        in_list = False  # the last flag takes several values
         for word in args:
             name = underscored(word).partition("=")[0]
-            if name not in wanted and word.startswith("-") and (waiting or (several and not _is_flag(word))):
-                words.append(VALUE + word)
-                waiting = False
+            is_value = awaits_value or (in_list and not _is_flag(word))
+            if is_value and word.startswith("-") and name not in nargs:
+                words.append(VALUE_MARK + word)
+                awaits_value = False
                 continue
             words.append(underscored(word))
-            waiting = name in wanted and wanted[name] != 0 and "=" not in word
-            several = wanted.get(name) == "+" if word.startswith("-") else several
+            awaits_value = name in nargs and nargs[name] != 0 and "=" not in word
+            if word.startswith("-"):
+                in_list = nargs.get(name) == "+"
         return super().parse_known_args(words, namespace)
 
     def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message.replace(VALUE, '')}. See {self.prog} --help.")
+        raise InputError(f"{message.replace(VALUE_MARK, '')}. See {self.prog} --help.")
 
 
 class Once(Action):
-    """Stores a flag's value, and refuses a second one, which would otherwise replace the first without a word."""
+    """This action stores a flag's value and refuses a second one, which would otherwise silently replace the first."""
 
     def __call__(self, parser: ArgumentParser, flags: Namespace, value: Any, flag: str | None = None) -> None:
         if getattr(flags, self.dest) is not None:
@@ -54,6 +58,7 @@ class Once(Action):
 
 
 def underscored(word: str) -> str:
+    """Returns a flag with underscores in its name: `--top-p=0.9` becomes `--top_p=0.9`. Other words are unchanged."""
     name, equals, value = word.partition("=")
     return "--" + name[2:].replace("-", "_") + equals + value if _is_flag(name) else word
 
@@ -75,6 +80,7 @@ def add_prompt_flags(parser: ArgumentParser, purpose: str) -> None:
 
 
 def given_prompt(flags: Namespace) -> str | None:
+    """Returns the prompt from --prompt or --prompt_file, or None if neither was given."""
     if flags.prompt_file is None:
         return flags.prompt
     with nullcontext(sys.stdin.buffer) if flags.prompt_file == "-" else open(flags.prompt_file, "rb") as file:
@@ -87,7 +93,7 @@ def given_prompt(flags: Namespace) -> str | None:
 
 
 def chosen_seed(seed: int, flag: str = "--seed") -> int:
-    """-1 asks for a fresh seed."""
+    """Returns the seed. For -1, it draws a fresh one and prints it, so that the command can be repeated."""
     if seed == -1:
         seed = secrets.randbelow(10**6)
         print(f"The seed is {seed}. Repeat this with {flag} {seed}", file=sys.stderr)

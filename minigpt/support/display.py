@@ -1,4 +1,4 @@
-"""Users' text as it is shown: as typed, or visibly escaped, and never as a command to the terminal."""
+"""Shows users' text as typed or visibly escaped, so that it never acts as a command to the terminal."""
 
 import os
 import re
@@ -12,27 +12,27 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud8
 
 
 def show_text(text: str) -> str:
-    """Running text. It keeps its lines."""
+    """Returns the text with its control codes escaped. Newlines and tabs are kept."""
     return _UNSAFE.sub(lambda match: _escape(match[0]), text)
 
 
 def show_line(text: str) -> str:
-    """Text on a single line."""
+    """Returns the text on a single line, with newlines, tabs and control codes escaped."""
     return show_text(text).replace("\n", r"\n").replace("\t", r"\t")
 
 
 def show_typed(text: str) -> str:
-    """Text on a single line, as a flag such as --prompt reads it."""
+    """Returns the text on a single line, as it would be typed for a flag such as --prompt."""
     return show_line(text.replace("\\", r"\\"))
 
 
 def read_typed(text: str) -> str:
-    r"""What was typed for a flag, with \n, \t and \\ read. Any other backslash is itself."""
+    r"""Returns a flag's value with the escapes \n, \t and \\ decoded. Any other backslash is kept."""
     return re.sub(r"\\([nt\\])", lambda match: {"n": "\n", "t": "\t", "\\": "\\"}[match[1]], text)
 
 
 def show_token(token: str) -> str:
-    """A token, with every character visible."""
+    """Returns the token with every character visible. For example, a space becomes ␣."""
     if token == "\0":  # it ends a record
         return END_MARK
     if len(token) == 1 and unicodedata.category(token).startswith("M"):
@@ -41,12 +41,12 @@ def show_token(token: str) -> str:
 
 
 def show_argument(argument: object) -> str:
-    """A path or value as it must be typed into this system's shell."""
+    """Returns a path or value quoted as it must be typed into this system's shell."""
     return show_line(for_windows(argument) if os.name == "nt" else shlex.quote(str(argument)))
 
 
 def for_windows(argument: object) -> str:
-    """A spelling that both PowerShell and Git Bash read. Only an apostrophe makes them differ."""
+    """Returns the argument quoted for both PowerShell and Git Bash. Only an apostrophe makes the two differ."""
     text = argument.as_posix() if isinstance(argument, PurePath) else str(argument)
     if re.fullmatch(r"[\w./:=+-]+", text):
         return text

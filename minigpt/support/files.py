@@ -1,4 +1,4 @@
-"""Writing a file so that no crash leaves it half done, and no command writes over what it was not told to."""
+"""Writes files so that no crash leaves one half done, and no command overwrites what it was not told to."""
 
 import os
 import shutil
@@ -12,24 +12,25 @@ PATIENCE = 1.0  # seconds. Windows cannot replace a file while a virus scanner o
 
 
 def write_whole(path: Path, data: bytes) -> None:
-    """Writes beside the file and then replaces it, which leaves the old file or the new one, whole."""
-    beside = partial(path)
+    """Writes a file atomically, by way of a temporary file. A crash leaves the old file or the new one, whole."""
+    temporary = partial(path)
     try:
-        with open(beside, "wb") as file:
+        with open(temporary, "wb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
         if path.exists():
-            shutil.copymode(path, beside)
-        replace(beside, path)
+            shutil.copymode(path, temporary)
+        replace(temporary, path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
-        if beside.exists():
-            beside.unlink()
+        if temporary.exists():
+            temporary.unlink()
 
 
 def replace(source: Path, target: Path, patience: float = PATIENCE) -> None:
+    """Moves `source` onto `target`, and retries for `patience` seconds while permission is denied."""
     deadline = time.monotonic() + patience
     while True:
         try:
@@ -43,11 +44,12 @@ def replace(source: Path, target: Path, patience: float = PATIENCE) -> None:
 
 
 def partial(path: Path) -> Path:
+    """Returns the path of the hidden temporary file that `write_whole` uses for this path."""
     return path.with_name(f".{path.name}.partial")
 
 
 def write_output(path: Path, data: bytes) -> None:
-    """Writes where the user said: through a link, into a pipe, or as a whole file."""
+    """Writes to a path that the user gave, which may be a link, a pipe or an ordinary file."""
     if path.exists() and not path.is_file():
         path.write_bytes(data)
     else:
@@ -56,7 +58,7 @@ def write_output(path: Path, data: bytes) -> None:
 
 
 def refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:
-    """A slip of the tab key must not cost a checkpoint, a run's logs, or anything that the command reads."""
+    """Raises FileExistsError if the output is a checkpoint, a run's config or log, or one of the command's inputs."""
     if not output.is_file():
         return
     file = output.resolve()
@@ -68,7 +70,8 @@ def refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:
 
 
 def require_picture(path: Path) -> str:
-    """The format that a figure's name asks for."""
-    if (kind := path.suffix[1:].lower()) not in ("png", "pdf", "svg"):
+    """Returns the format that the path's suffix names: png, pdf or svg. Any other suffix raises InputError."""
+    file_format = path.suffix[1:].lower()
+    if file_format not in ("png", "pdf", "svg"):
         raise InputError(f"Cannot draw to {path}. End its name in .png, .pdf or .svg.")
-    return kind
+    return file_format

@@ -10,11 +10,12 @@ def is_run_config(file: Path) -> bool:
 
 
 def is_samples_log(file: Path) -> bool:
-    """Tells a run's samples.jsonl from a user's file of that name."""
+    """Returns whether the file is a run's samples.jsonl, and not a user's own file of that name."""
     if file.name != "samples.jsonl":
         return False
     head = _head(file)
-    return (head.startswith(b'{"epoch": ') and b', "sampler": ' in head) or is_run_config(file.with_name("config.yaml"))
+    starts_like_ours = head.startswith(b'{"epoch": ') and b', "sampler": ' in head
+    return starts_like_ours or is_run_config(file.with_name("config.yaml"))
 
 
 def is_run_folder(folder: Path) -> bool:

@@ -1,4 +1,4 @@
-"""How both commands behave as processes: a quick start, UTF-8 output, and short errors."""
+"""Gives both commands a quick start, UTF-8 output and short error messages."""
 
 import atexit
 import errno
@@ -50,34 +50,41 @@ def command(name: str) -> Iterator[None]:
 
 
 def is_users_own(error: BaseException) -> bool:
-    """Whether an error came through the user's code, such as a stage or a callback, whose traceback they need."""
+    """Returns whether an error passed through the user's code, such as a stage, so that they need its traceback."""
     frames = traceback.walk_tb(error.__traceback__)
     modules = {frame.f_globals.get("__name__", "__main__").partition(".")[0] for frame, _ in frames}
     others = modules - {*OUR_MODULES, *sys.stdlib_module_names}
     if IN_YOUR_CODE in getattr(error, "__notes__", ()):
         return True
-    return bool(others and others - importlib.import_module("importlib.metadata").packages_distributions().keys())
+    if not others:
+        return False
+    installed = importlib.import_module("importlib.metadata").packages_distributions()
+    return bool(others - installed.keys())
 
 
 def is_closed_pipe(error: BaseException) -> bool:
-    """Windows calls a write to one an invalid argument."""
+    """Returns whether the error is a write to a closed pipe, which Windows reports as an invalid argument."""
     on_windows = os.name == "nt" and isinstance(error, OSError) and error.errno == errno.EINVAL and not error.filename
     return on_windows or isinstance(error, BrokenPipeError)
 
 
 def _is_out_of_memory(error: Exception) -> bool:
-    """PyTorch has a class for a GPU's, and only a wording for the CPU's."""
+    """Returns whether PyTorch ran out of memory. It has an error class for a GPU, but only a message for the CPU."""
     on_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
     return on_cpu or type(error).__name__ == "OutOfMemoryError"
 
 
 def discard_output() -> None:
+    """Sends all further standard output to the null device."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextmanager
 def quick_imports() -> Iterator[None]:
-    """PyTorch and Lightning make a million lasting objects. Not searching them for garbage saves 40% of the import."""
+    """Pauses garbage collection during imports, which saves 40% of their time.
+
+    PyTorch and Lightning make a million lasting objects, and the collector would search them over and over.
+    """
     # By default, PyTorch's idle threads spin so long that one other busy program slows training a hundredfold.
     os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     gc.disable()
@@ -92,9 +99,9 @@ def quick_imports() -> Iterator[None]:
 
 @atexit.register
 def _unfreeze_for_triton() -> None:
-    """Triton, which comes with CUDA builds of PyTorch, reports its frozen objects as leaked when Python exits.
+    """Unfreezes the garbage collector at exit if Triton is loaded, which would report frozen objects as leaked.
 
-    Collecting them takes a second, so a process without Triton leaves them frozen.
+    Triton comes with CUDA builds of PyTorch. Collecting takes a second, so a process without it skips this.
     """
     if "triton" in sys.modules:
         gc.unfreeze()

@@ -1,4 +1,4 @@
-"""Private random streams. Each is a function of its purpose and keys, so none has a state to save."""
+"""Makes private random streams. Each is a function of its purpose and keys, so none has a state to save."""
 
 from enum import IntEnum
 
@@ -19,4 +19,5 @@ class Purpose(IntEnum):
 
 
 def stream(purpose: Purpose, *keys: int) -> np.random.Generator:
+    """Returns a new generator. The same purpose and keys, such as a seed and a step, always give the same numbers."""
     return np.random.default_rng([purpose, *keys])

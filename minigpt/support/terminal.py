@@ -1,4 +1,4 @@
-"""Tables and text in the terminal. Nothing that is printed is ever read as markup."""
+"""Prints tables and text in the terminal. Nothing that is printed is ever read as markup."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -24,7 +24,7 @@ class Terminal(Console):
         self.print(text, style=style, soft_wrap=True)
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[str | Text]], left: Sequence[int] = (0,)) -> None:
-        """Columns are right-aligned, but for those numbered in `left`."""
+        """Prints a table. Its columns are right-aligned, except those whose indices are in `left`."""
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
         for i, header in enumerate(headers):
             table.add_column(header, justify="left" if i in left else "right", overflow="fold")
@@ -41,15 +41,16 @@ class Terminal(Console):
             self.on_broken_pipe()
 
     def on_broken_pipe(self) -> None:
-        """`| head` has seen enough, but training goes on."""
+        """Discards further output, so that training goes on after a reader such as `head` has seen enough."""
         self.quiet = True
         discard_output()
 
 
 @contextmanager
 def progress_bar(title: str, total: float = 1) -> Iterator[Callable[[float], None]]:
-    """Gives a function that advances the bar. It is on stderr, and shows only there on a terminal, after a moment."""
-    console, start = Console(stderr=True), time.monotonic()
+    """Yields a function that advances a progress bar. The bar appears after 0.3 s, if stderr is a terminal."""
+    console = Console(stderr=True)
+    start = time.monotonic()
     columns = (progress.TextColumn(title, markup=False), progress.BarColumn(), progress.TaskProgressColumn())
     bar = progress.Progress(
         *columns, progress.TimeRemainingColumn(), console=console, transient=True, redirect_stdout=False

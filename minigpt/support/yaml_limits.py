@@ -12,6 +12,8 @@ LONGEST_KEY = 1024  # YAML's own limit, which a phrase may pass
 
 
 class LongKeys(yaml.BaseLoader):
+    """This loader accepts keys longer than YAML's limit of 1,024 characters, since a phrase is written as a key."""
+
     def stale_possible_simple_keys(self) -> None:
         for key in self.possible_simple_keys.values() if self.flow_level <= 2 else ():
             key.index = self.index  # as if it had only just begun
@@ -19,7 +21,10 @@ class LongKeys(yaml.BaseLoader):
 
 
 def text_loader(data: bytes | str) -> Any:
-    """A loader that keeps `01` and `no` as text and, given bytes, reads the BOM. The quick one has no long keys."""
+    """Returns a loader that keeps `01` and `no` as text and, given bytes, reads the byte order mark.
+
+    The C loader is quicker, but it refuses long keys, so it is used only when every line is short.
+    """
     short = max(map(len, data.splitlines()), default=0) < LONGEST_KEY
     return yaml.CBaseLoader if short and yaml.__with_libyaml__ else LongKeys
 
@@ -32,7 +37,9 @@ def read_yaml(path: Path) -> bytes:
 
 
 def check_yaml(data: bytes | str, source: str) -> None:
-    count, unclosed = 0, []
+    """Raises InputError if the YAML is invalid, too deeply nested, or too large once its aliases expand."""
+    count = 0
+    unclosed = []
     sizes: dict[str | None, int] = {}
     try:
         limits.check("bytes of YAML", len(data), least=0)
@@ -56,8 +63,9 @@ def check_yaml(data: bytes | str, source: str) -> None:
 
 
 def yaml_problem(error: yaml.YAMLError) -> str:
+    """Returns a message that says where a YAML error is and how to fix it."""
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         problem = " ".join(filter(None, (error.context, error.problem)))
-        cure = "Use plain spaces, not tabs or no-break ones, and quote symbols."
-        return f"line {error.problem_mark.line + 1}: not valid YAML ({problem}). {cure}"
+        advice = "Use plain spaces, not tabs or no-break ones, and quote symbols."
+        return f"line {error.problem_mark.line + 1}: not valid YAML ({problem}). {advice}"
     return "this is not text in UTF-8 or UTF-16. Save it as UTF-8."
