@@ -76,7 +76,7 @@ class Chain:
         return ids[random.permutation(count)]
 
     def text(self, length: int, random: np.random.Generator, node: int | None = None) -> Ints:
-        """Returns one long sample (T,), which starts at `node` or else at one drawn from the stationary distribution."""
+        """Returns one sample (T,), which starts at `node` or else at one drawn from the stationary distribution."""
         ends = self._ends.tolist()
         first = self.first.tolist()
         target = self.target.tolist()
