@@ -11,7 +11,7 @@ with quick_imports():
     from datamodules import CorpusDataModule, LanguageDataModule, TextDataModule
     from lightning_modules import GPTModule
     from minigpt import Language
-    from minigpt.models.first_weights import copy_weights, draw_weights
+    from minigpt.models.weights import copy_weights, draw_weights
     from training import Plan, RunCLI
 
 

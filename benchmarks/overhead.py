@@ -15,7 +15,7 @@ import train
 from benchmarks.corpora import write_list, write_text
 from benchmarks.measure import FLOAT32, duration, heading, row
 from callbacks import Samples
-from minigpt.models.kernels import cross_entropy
+from minigpt.models.adapters import cross_entropy
 from training import RunCLI
 
 
@@ -41,7 +41,7 @@ def measure(flags: list[str]) -> Counter[str]:
 
     with (
         patch.object(RunCLI, "run", instrumented),
-        patch.object(Samples, "_observe", timed("callback", Samples._observe)),
+        patch.object(Samples, "_report", timed("callback", Samples._report)),
         contextlib.redirect_stdout(io.StringIO()),
     ):
         train.main([*flags, *FLOAT32])

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from benchmarks.measure import duration, heading, row, time_calls
 from minigpt import Sampler
-from minigpt.decoding.generation import Chooser
+from minigpt.decoding.drawing import draw
+from minigpt.decoding.state import SamplerState
 
 WARPERS = {
     "repetition_penalty": transformers.RepetitionPenaltyLogitsProcessor,
@@ -84,7 +85,7 @@ def softmax(rows: Tensor, history: Tensor) -> Tensor:
 
 
 def compare(name: str, sampler: Sampler, logits: Tensor, history: Tensor) -> None:
-    processors = transformers.LogitsProcessorList(WARPERS[step.name](step.value) for step in sampler.steps)
+    processors = transformers.LogitsProcessorList(WARPERS[name](getattr(sampler, name)) for name in sampler.stages)
     calls = (
         lambda rows, ids: sampler.sample(rows, history=ids),
         lambda rows, ids: torch.multinomial(processors(ids, rows).softmax(-1), 1),
@@ -100,16 +101,14 @@ def compare(name: str, sampler: Sampler, logits: Tensor, history: Tensor) -> Non
 def alone(sampler: Sampler, logits: Tensor, history: Tensor) -> None:
     """One step of a generation, which is the only place where Mirostat exists."""
 
-    def draw(rows: Tensor, ids: Tensor) -> None:
-        chooser = Chooser(sampler, [])
-        chooser.history = ids if sampler.reads_history else None
-        chooser.draw(rows, torch.rand(len(rows), 1, dtype=torch.float64))
+    def step(rows: Tensor, ids: Tensor) -> None:
+        draw(sampler.probs(rows, SamplerState(sampler, ids)))
 
     loop, cells = history[:, :7].repeat(1, 1430)[:, :10_000], []
     for size in (0, 1):
         inputs = [in_batches(logits, ids)[size] for ids in (history[:, -1000:], history, loop[:, -1000:], loop)]
         limit, *times = time_calls(
-            partial(over, inputs[0], softmax), *(partial(over, x, draw) for x in inputs), rounds=5
+            partial(over, inputs[0], softmax), *(partial(over, x, step) for x in inputs), rounds=5
         )
         cells += [f"{times[0] / limit:.0f}", f"{times[1] / times[0]:.1f}×", f"{times[3] / times[2]:.1f}×"]
     row(f"`{sampler.label}`", *cells)

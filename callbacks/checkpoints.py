@@ -14,6 +14,7 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from minigpt.limits import InputError
 from minigpt.models.adapters import CachedGPT
 from minigpt.models.gpt import MiniGPT, Shape
+from minigpt.models.weights import model_from
 from minigpt.runs.checkpoint import KEY, read_checkpoint, write_checkpoint
 from minigpt.runs.folder import RunFolder, current
 from minigpt.scores.per_token import TokenScorer
@@ -66,7 +67,7 @@ class Checkpoints(Checkpoint):
         saved_config = checkpoint.get(KEY, {}).get("config")
         if saved_config and self.config and _validation_settings(saved_config) != _validation_settings(self.config):
             # The losses to come are over other windows, so best.ckpt is measured on those.
-            model = MiniGPT.from_weights(Shape(**checkpoint[KEY]["shape"]), read_checkpoint(best)["state_dict"])
+            model = model_from(Shape(**checkpoint[KEY]["shape"]), read_checkpoint(best)["state_dict"])
             windows = trainer.datamodule.validation.first(trainer.limit_val_batches, trainer.world_size)  # type: ignore[attr-defined]
             self.best_loss = TokenScorer(windows)(CachedGPT(model))[0]["loss"] or 0.0
 

@@ -12,7 +12,7 @@ from torch.utils.tensorboard import summary as summaries
 
 from minigpt.corpora.language import Language
 from minigpt.corpora.text import Text
-from minigpt.scores.meanings import PER_TOKEN
+from minigpt.scores.names import PER_TOKEN
 from minigpt.support.display import show_text, show_token
 
 

@@ -23,7 +23,7 @@ from minigpt.plots.bars import pixels
 from minigpt.runs.checkpoint import KEY
 from minigpt.runs.events import TAB
 from minigpt.runs.folder import RunFolder
-from minigpt.scores.observing import Observer, Report
+from minigpt.scores.epoch_report import Report, Reporter
 from minigpt.support.display import show_typed
 
 SHOWN = 4  # samples of each setting in TensorBoard. samples.jsonl has them all
@@ -67,7 +67,7 @@ class Samples(Callback):
         self.is_writing = False
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        self.observed_at: int | None = None
+        self.reported_at: int | None = None
         self.corpus, data = corpus_of(trainer), getattr(trainer, "datamodule", None)
         self.window = self.context or getattr(data if self.corpus else pl_module, "context", None)
         if not self.corpus and not (self.tokenizer is not None and self.window):
@@ -75,54 +75,54 @@ class Samples(Callback):
                 "Samples needs a LanguageDataModule or a TextDataModule. "
                 "With data of your own, use Samples(tokenizer=..., prompt=..., context=...)."
             )
-        self.observer = self.watch(data) if self.corpus else None
+        self.reporter = self.watch(data) if self.corpus else None
 
-    def watch(self, data: Any) -> Observer:
-        """An observer of the data module's corpus. Making one refuses a prompt that does not suit it."""
+    def watch(self, data: Any) -> Reporter:
+        """Returns a reporter on the data module's corpus. Making one refuses a prompt that does not suit it."""
         prompt = data.corpus.prompt if self.prompt is None else self.prompt
-        return Observer(
+        return Reporter(
             data.tokenizer, data.corpus, data.validation, prompt, self.samplers, self.count, self.length, self.seed
         )
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         for board in tensorboards(trainer):
-            scores = self.observer.score_names if self.observer else ["repeated"]
+            scores = self.reporter.score_names if self.reporter else ["repeated"]
             board.add_custom_scalars(dashboard(scores, isinstance(self.corpus, Text)))
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.global_step == 0:
-            self._observe(trainer, pl_module, epoch=0)
+            self._report(trainer, pl_module, epoch=0)
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         """Before any callback that monitors a score."""
         if not trainer.sanity_checking:
-            self._observe(trainer, pl_module, trainer.current_epoch + 1)
+            self._report(trainer, pl_module, trainer.current_epoch + 1)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if self.observed_at != trainer.global_step:  # there was no validation
-            self._observe(trainer, pl_module, trainer.current_epoch + 1)
+        if self.reported_at != trainer.global_step:  # there was no validation
+            self._report(trainer, pl_module, trainer.current_epoch + 1)
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
-        if self.observer and self.corpus:
+        if self.reporter and self.corpus:
             samplers = [sampler.setting for sampler in self.samplers if not sampler.custom]
-            checkpoint.setdefault(KEY, {}).update(prompt=self.observer.prompt, samplers=samplers)
+            checkpoint.setdefault(KEY, {}).update(prompt=self.reporter.prompt, samplers=samplers)
 
-    def _observe(self, trainer: Trainer, module: LightningModule, epoch: int) -> None:
-        self.observed_at = trainer.global_step
+    def _report(self, trainer: Trainer, module: LightningModule, epoch: int) -> None:
+        self.reported_at = trainer.global_step
         scalars: dict[str, float] = {}
         folder = trainer.log_dir if trainer.loggers else None  # every rank must ask
         if trainer.is_global_zero:
             with _undisturbed(module):
                 model = self._model(module)
-                self.observer = self.observer or self._watch_own_data(model)
+                self.reporter = self.reporter or self._watch_own_data(model)
                 self.is_writing = True
-                self.report = report = self.observer(model)
+                self.report = report = self.reporter(model)
                 self.is_writing = False
             if report:
                 for sampler, scores in zip(self.samplers, report.scores, strict=True):
                     plain = {k: v for k, v in scores.items() if v is not None and not k.endswith("_se")}
                     scalars |= {f"{name}/{sampler.label}": value for name, value in plain.items()}
-                self._show(trainer, report, self.observer.prompt, epoch)
+                self._show(trainer, report, self.reporter.prompt, epoch)
                 if folder and Path(folder).is_dir():
                     self._keep(RunFolder(folder), report, {"epoch": epoch, "step": trainer.global_step})
         if trainer.state.fn == "fit":
@@ -137,10 +137,10 @@ class Samples(Callback):
         tokenizer = self.corpus.tokenizer if self.corpus else self.tokenizer
         return AnyModule(module, self.window, len(tokenizer) if hasattr(tokenizer, "__len__") else None)
 
-    def _watch_own_data(self, model: Model) -> Observer:
+    def _watch_own_data(self, model: Model) -> Reporter:
         tokenizer = ForeignTokenizer(self.tokenizer, model(torch.zeros(1, 1, dtype=torch.long)).shape[-1])
         prompt = tokenizer.decode([0]) if self.prompt is None else self.prompt
-        return Observer(tokenizer, None, None, prompt, self.samplers, self.count, self.length, self.seed)
+        return Reporter(tokenizer, None, None, prompt, self.samplers, self.count, self.length, self.seed)
 
     def _show(self, trainer: Trainer, report: Report, prompt: str, epoch: int) -> None:
         report.next_token.title = f'Epoch {epoch}: the next token after "{show_typed(prompt[-40:])}"'
@@ -165,10 +165,10 @@ class Samples(Callback):
             )
 
     def _keep(self, folder: RunFolder, report: Report, when: dict[str, int]) -> None:
-        assert self.observer
+        assert self.reporter
         with open(folder.samples, "a", encoding="utf-8", newline="\n") as file:
             for sampler, written in zip(self.samplers, report.written, strict=True):
-                about = when | {"sampler": sampler.label, "prompt": self.observer.prompt}
+                about = when | {"sampler": sampler.label, "prompt": self.reporter.prompt}
                 file.writelines(json.dumps(about | {"text": text}) + "\n" for text in written.texts)
 
 

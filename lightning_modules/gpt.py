@@ -15,10 +15,11 @@ from minigpt import limits
 from minigpt.corpora.windows import Validation
 from minigpt.interfaces import Model
 from minigpt.limits import InputError
-from minigpt.models.adapters import AnyModule, CachedGPT
+from minigpt.models.adapters import AnyModule, CachedGPT, cross_entropy, for_whole_windows
 from minigpt.models.gpt import MiniGPT, Shape
-from minigpt.models.kernels import cross_entropy
+from minigpt.models.weights import model_from
 from minigpt.runs.checkpoint import KEY, about_model, read_checkpoint
+from minigpt.runs.older_formats import upgrade_checkpoint
 from minigpt.scores.per_token import losses
 from minigpt.support.streams import Purpose, stream
 
@@ -78,22 +79,29 @@ class GPTModule(LightningModule):
                 raise InputError(f"--model.{name} must be a finite number, 0 or more, not {value}.")
         limits.check_whole("--model.warmup", warmup, least=0)
         self.save_hyperparameters()
-        self.model = MiniGPT(Shape(vocabulary, block, layers, heads, width, context, expansion), dropout)
-        self.context, self.seed, self.muon = context, seed, optimizer == "muon"
-        self.lr, self.betas, self.weight_decay = lr, tuple(betas), weight_decay
-        self.warmup, self.hold, self.decay = warmup, hold, decay
+        shape = Shape(vocabulary, block, layers, heads, width, context, expansion)
+        self.model = for_whole_windows(MiniGPT(shape, dropout))
+        self.context = context
+        self.seed = seed
+        self.muon = optimizer == "muon"
+        self.lr = lr
+        self.betas = tuple(betas)
+        self.weight_decay = weight_decay
+        self.warmup = warmup
+        self.hold = hold
+        self.decay = decay
         self._losses: list[Tensor] = []  # one for each batch that the next step has gathered
 
     def forward(self, ids: Tensor) -> Tensor:
         return self.model(ids)
 
     def as_model(self) -> Model:
-        """The model as `minigpt.load` would give it: in float32, since scores of 1e-6 drown in half precision."""
+        """Returns the model as `minigpt.load` would give it: in float32, since scores of 1e-6 drown in half precision."""
         if type(self).forward is not GPTModule.forward:
             return AnyModule(self, self.context)
         if self.dtype == torch.float32:
             return CachedGPT(self.model)
-        return CachedGPT(MiniGPT.from_weights(self.model.shape, self.model.state_dict()).to(self.device))
+        return CachedGPT(model_from(self.model.shape, self.model.state_dict()).to(self.device))
 
     def setup(self, stage: str) -> None:
         data, size = getattr(self.trainer, "datamodule", None), self.model.shape.vocabulary
@@ -106,6 +114,10 @@ class GPTModule(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[KEY] = about_model(self.model.shape, self.corpus) | checkpoint.get(KEY, {})
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if "format" in checkpoint.get(KEY, {}):
+            checkpoint.update(upgrade_checkpoint(checkpoint, KEY))
 
     @classmethod
     def load_from_checkpoint(cls, checkpoint_path: Any, *args: Any, **overrides: Any) -> Self:
@@ -133,13 +145,13 @@ class GPTModule(LightningModule):
         return optimizer
 
     def rate(self, step: int) -> float:
-        """The schedule has no state, so a run that is made longer takes up the longer run's rate."""
+        """Returns a step's learning rate. It has no state, so a run that is made longer takes up the longer run's rate."""
         rising = min(1, (step + 1) / (self.warmup + 1))
         falling = min(1, max(0, 1 - step / self.total_steps) / (1 - self.hold))
         return float(self.lr * rising * falling**self.decay)
 
     def _set_rates(self, optimizer: torch.optim.Optimizer, step: int) -> None:
-        """For the step to come, so that a callback which looks before that step sees its rate."""
+        """Sets the rates for the step to come, so that a callback which looks before that step sees its rate."""
         lr = self.rate(step)
         for group in optimizer.param_groups:
             decayed = group["muon"] or not self.muon

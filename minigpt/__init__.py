@@ -5,22 +5,25 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from minigpt.corpora.language import Language
-    from minigpt.decoding.explanation import explain
+    from minigpt.decoding.drawing import pick, uniforms
     from minigpt.decoding.sampler import Sampler
+    from minigpt.explaining.explanation import explain
     from minigpt.models.gpt import MiniGPT, Shape
     from minigpt.runs.loading import load
     from minigpt.runs.run import Run
 
 __version__ = "0.2.0"
-__all__ = ["Language", "MiniGPT", "Run", "Sampler", "Shape", "explain", "load"]
+__all__ = ["Language", "MiniGPT", "Run", "Sampler", "Shape", "explain", "load", "pick", "uniforms"]
 _HOMES = {
     "Language": "corpora.language",
     "MiniGPT": "models.gpt",
     "Run": "runs.run",
     "Sampler": "decoding.sampler",
     "Shape": "models.gpt",
-    "explain": "decoding.explanation",
+    "explain": "explaining.explanation",
     "load": "runs.loading",
+    "pick": "decoding.drawing",
+    "uniforms": "decoding.drawing",
 }
 
 

@@ -4,7 +4,7 @@ Shape letters: B batch, T tokens, V vocabulary. Tensors cross these interfaces o
 """
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
@@ -51,3 +51,12 @@ class Tokenizer(Protocol):
 
     def streaming_decoder(self) -> Callable[[int], str]:
         """Returns a function that takes a sample's tokens in turn, and returns the text that each one adds."""
+
+
+class Framing(NamedTuple):
+    """How the texts of a corpus begin and end."""
+
+    lead_in: tuple[int, ...]
+    """The tokens that come before a beginning. The model is given them in place of an empty prompt."""
+    end: int | None = None
+    """The token that ends an item of a list or a record. Where there is one, every prompt follows the lead-in."""

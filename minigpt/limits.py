@@ -62,3 +62,24 @@ def check_whole(name: str, value: object, least: int) -> None:
 def check_type(name: str, value: object, kind: type) -> None:
     if not isinstance(value, kind):
         raise InputError(f"{name} must be a {kind.__name__}, not a {type(value).__name__}.")
+
+
+def check_shape(vocabulary: int, block: str, layers: int, heads: int, width: int, context: int, expansion: int) -> None:
+    """Refuses the shape of a MiniGPT that cannot be built, or is too large."""
+    if block not in ("classic", "modern"):
+        raise InputError(f"block must be classic or modern, not {block!r}.")
+    sizes = {
+        "vocabulary": vocabulary,
+        "layers": layers,
+        "heads": heads,
+        "width": width,
+        "context": context,
+        "expansion": expansion,
+    }
+    for name, size in sizes.items():
+        check(name, size)
+    multiple = heads * (2 if block == "modern" else 1)  # rotary positions turn pairs
+    if width % multiple:
+        raise InputError(f"width {width} does not split into {heads} heads. Use a multiple of {multiple}.")
+    per_layer = (4 + 2 * expansion) * width
+    check("parameters", (layers * per_layer + 2 * vocabulary + context) * width)

@@ -125,8 +125,7 @@ def test_the_tab(case, name):
     for sampler, expected in zip(SAMPLERS, in_python(case.run, case.prompt(name)), strict=True):
         question = {"prompt": case.prompt(name), "settings": [sampler.setting], "seed": 0, "written": []}
         answer = playground.explain(source | question)
-        ids = [row["id"] for row in answer["rows"] if row["id"] is not None]
-        assert_same(answer["outcomes"][0]["probs"][: len(ids)], expected[ids])
+        assert_same(answer["samplers"][0]["probs"][: len(answer["ids"])], expected[answer["ids"]])
 
 
 @each_prompt
@@ -165,7 +164,9 @@ def as_transformers_takes_it(case, prompt):
     if not given.tail:
         return prompt, in_python(case.run, prompt)
     logits = case.run.model(torch.tensor([given.ids]))[0, -1].detach()
-    return prompt, torch.stack([each.probs for each in minigpt.explain(logits, SAMPLERS, history=given.ids).outcomes])
+    return prompt, torch.stack(
+        [each.probs for each in minigpt.explain(logits, SAMPLERS, history=given.typed_ids).outcomes]
+    )
 
 
 @each_prompt

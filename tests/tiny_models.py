@@ -5,6 +5,8 @@ import torch
 import transformers
 
 from minigpt import MiniGPT, Shape
+from minigpt.corpora.tokenizer import Vocabulary
+from minigpt.decoding.prompt import Prompt
 from tests.conftest import made_up_text
 
 SMALL = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -62,3 +64,8 @@ def load_with_transformers(source):
     name = str(source).removeprefix("hf:")
     model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     return model, transformers.AutoTokenizer.from_pretrained(name)
+
+
+def letters_prompt(ids, size=7, ends=()):
+    """A prompt for a model whose tokens are the first letters of the alphabet."""
+    return Prompt(list(ids), Vocabulary(map(chr, range(97, 97 + size))), ends)

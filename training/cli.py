@@ -21,6 +21,7 @@ from datamodules import CorpusDataModule
 from lightning_modules import GPTModule
 from minigpt import limits
 from minigpt.limits import InputError
+from minigpt.models.weights import activations
 from minigpt.support.own_files import CONFIG_HEADER
 from minigpt.support.process import is_users_own
 from training import fitting, machine, summary
@@ -70,7 +71,7 @@ class RunCLI(LightningCLI):
         self.samples = next(callback for callback in own_callbacks if isinstance(callback, Samples))
         beams = max(sampler.num_beams for sampler in self.samples.samplers)
         rows = max(self.datamodule.batch_size, self.samples.count * len(self.samples.samplers), beams)
-        limits.check("activations in a batch", rows * self.model.model.shape.activations)
+        limits.check("activations in a batch", rows * activations(self.model.model.shape))
         self.samples.watch(self.datamodule)  # before there is a folder to leave behind
 
         options = self._instantiate_group("trainer", Namespace(**vars(self.config.trainer) | {"logger": None}))

@@ -76,6 +76,7 @@ def fit(
     for spare in checkpoints.waiting:
         Terminal().say(f"Another program has a checkpoint open, so its newest state is in {spare}.")
     summary.show_results(module, callbacks[Samples], trainer.callback_metrics)
+    summary.show_which_weights(folder, trainer.global_step)
     summary.show_next_steps(folder.path, f"{resume} {_flag_to_double_length(plan)}")
 
 

@@ -15,7 +15,11 @@ from callbacks import Samples
 from lightning_modules import GPTModule
 from minigpt import Language
 from minigpt.corpora.text import Text as Corpus
-from minigpt.scores.meanings import OF_TEXTS, as_text
+from minigpt.explaining.rows import choose_rows
+from minigpt.runs.checkpoint import read_checkpoint
+from minigpt.runs.folder import RunFolder
+from minigpt.scores.epoch_report import Report
+from minigpt.scores.names import OF_TEXTS, as_text
 from minigpt.support.display import show_argument, show_line, show_token, show_typed
 from minigpt.support.terminal import Terminal
 from training.layers import Plan
@@ -45,49 +49,74 @@ def _corpus(corpus: Language | Corpus) -> str:
 
 
 def show_results(module: GPTModule, samples: Samples, metrics: Mapping[str, Any]) -> None:
-    terminal, report = Terminal(), samples.report
-    assert report and samples.observer
-    loss, logits, truth = float(metrics["val/loss"]), report.next_token.logits, report.next_token.truth
-    if truth is None:
+    """Prints the loss, the first token's probabilities, and each sampler's scores beside a sample."""
+    terminal, report, reporter = Terminal(), samples.report, samples.reporter
+    assert report and reporter
+    loss = float(metrics["val/loss"])
+    if report.next_token.truth is None:
         bits, trigram = loss / math.log(2), metrics["bits_per_character/trigram"]
         terminal.say(f"\nval/loss {loss:.4f}, or {bits:.2f} bits per character. Counting trigrams gives {trigram:.2f}.")
     else:
         terminal.say(f"\nval/loss {loss:.4f} = floor {metrics['val/floor']:.4f} + kl {metrics['val/kl']:.1e}")
-
-    rows = {"learned": logits.softmax(-1)} | ({} if truth is None else {"true": truth})
-    shown = logits.argsort(descending=True)[:SHOWN_TOKENS].tolist()
-    shown = sorted(shown) if len(logits) <= SHOWN_TOKENS else shown
     terminal.say()
-    terminal.table(
-        [
-            f'after "{show_typed(samples.observer.prompt[-20:])}"',
-            *(show_token(report.next_token.tokens[i]) for i in shown),
-        ],
-        ([name, *(f"{probs[i]:.3f}" for i in shown)] for name, probs in rows.items()),
-    )
-
-    names = ["repeated", "copied"] if truth is None else list(OF_TEXTS)
-    scores, language = report.scores, samples.observer.corpus
+    _show_next_token(terminal, report)
     terminal.say()
-    if isinstance(language, Language):
-        scorer = replace(samples.observer.texts, texts=TEXTS)
+
+    names, scores = ["repeated", "copied"], report.scores
+    if reporter.text_scorer:
+        scorer = replace(reporter.text_scorer, texts=TEXTS)
         overall, scores = scorer(module.eval().as_model(), samples.samplers)
+        names = list(OF_TEXTS)
         terminal.say(f"From {TEXTS} texts of {scorer.length} tokens. The truth's entropy is {overall['entropy']:.3f}.")
     cells = [
         [sampler.label, *(as_text(row, name, with_error=False) for name in names)]
         for sampler, row in zip(samples.samplers, scores, strict=True)
     ]
-    used = sum(max(map(len, column)) + 2 for column in zip(["sampler", *names], *cells, strict=True))
-    is_list = isinstance(language, Corpus) and language.is_list
-    texts = [Text(show_line(", ".join(written.texts) if is_list else written.texts[0])) for written in report.written]
+    is_list = isinstance(reporter.corpus, Corpus) and reporter.corpus.is_list
+    texts = [", ".join(written.texts) if is_list else written.texts[0] for written in report.written]
+    _show_samplers(terminal, ["sampler", *names], cells, texts)
+
+    if isinstance(reporter.corpus, Language) and (hidden := reporter.corpus.hidden_from(module.context)) >= 5e-4:
+        terminal.say(
+            f"\nA context of {module.context} hides {hidden:.3f} nats per token of this language, so even a perfect "
+            "model errs in whole texts. A larger --model.context hides less."
+        )
+
+
+def _show_next_token(terminal: Terminal, report: Report) -> None:
+    """Shows the tokens that the model or the truth finds likeliest. A small vocabulary is shown whole, in its order."""
+    explanation, prompt = report.next_token, report.prompt
+    columns = {"learned": explanation.logits.softmax(-1)}
+    if explanation.truth is not None:
+        columns["true"] = explanation.truth
+    rows = choose_rows(explanation.logits, list(columns.values()), SHOWN_TOKENS)
+    shown = (rows.shown if len(rows.rest) else rows.shown.sort().values).tolist()
+    heading = f'after "{show_typed(prompt.tokenizer.decode(prompt.typed_ids)[-20:])}"'
+    terminal.table(
+        [heading, *(show_token(explanation.tokens[token]) for token in shown)],
+        ([name, *(f"{probs[token]:.3f}" for token in shown)] for name, probs in columns.items()),
+    )
+    if prompt.tail:
+        terminal.say(f'The prompt goes on with "{show_typed(prompt.tail)}", so only tokens that start so are counted.')
+
+
+def _show_samplers(terminal: Terminal, headings: list[str], cells: list[list[str]], samples: list[str]) -> None:
+    used = sum(max(map(len, column)) + 2 for column in zip(headings, *cells, strict=True))
+    texts = [Text(show_line(sample)) for sample in samples]
     for text in texts:
         text.truncate(max(12, min(SHOWN_CHARACTERS, terminal.width - used - 1)))
-    rows_shown: list[list[str | Text]] = [[*row, text] for row, text in zip(cells, texts, strict=True)]
-    terminal.table(["sampler", *names, "sample"], rows_shown, left=(0, len(names) + 1))
-    if isinstance(language, Language) and samples.window and (hidden := language.hidden_from(samples.window)) >= 5e-4:
-        terminal.say(
-            f"\nA context of {samples.window} hides {hidden:.3f} nats a token of this language, so even a perfect "
-            "model errs in whole texts. A larger --model.context hides less."
+    rows: list[list[str | Text]] = [[*row, text] for row, text in zip(cells, texts, strict=True)]
+    terminal.table([*headings, "sample"], rows, left=(0, len(headings)))
+
+
+def show_which_weights(folder: RunFolder, step: int) -> None:
+    """The summary is of the last weights, and commands load the best ones. This says so where they differ."""
+    best = folder.best_checkpoint()
+    best_step = read_checkpoint(best)["global_step"] if best else step
+    if best_step != step:
+        Terminal().say(
+            f"\nThese results are of step {step}, which is {show_line(str(folder.last))}. Commands that are given the "
+            f"folder load best.ckpt, from step {best_step}, where val/loss was lowest."
         )
 
 
@@ -103,7 +132,7 @@ def resume_command(folder: Path, flags: str) -> str:
 
 
 def _program(name: str) -> str:
-    """A command as it must be typed: with its folder, if the environment is not activated."""
+    """Returns a command as it must be typed: with its folder, if the environment is not activated."""
     scripts = Path(sys.executable).parent
     if str(scripts) in os.get_exec_path() or not any(scripts.glob(f"{name}*")):
         return name

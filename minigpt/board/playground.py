@@ -2,30 +2,28 @@
 
 import math
 import re
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import torch
 import yaml
 
 from minigpt import limits
 from minigpt.board.catalog import Catalog
-from minigpt.decoding import tables
-from minigpt.decoding.declaring import STAGES
-from minigpt.decoding.explanation import Explanation, explain
-from minigpt.decoding.fast_sampling import pick
-from minigpt.decoding.generation import uniforms_of
-from minigpt.decoding.sampler import ORDERS, Sampler
-from minigpt.decoding.settings import FIELDS
-from minigpt.decoding.trail import Trail, retrace
-from minigpt.decoding.writing import Sample, write
+from minigpt.decoding.drawing import pick, uniforms
+from minigpt.decoding.options import COMMON, ORDERS, RANGES
+from minigpt.decoding.sample import Length, Sample
+from minigpt.decoding.sampler import Sampler
+from minigpt.decoding.settings import FIELDS, help_for
+from minigpt.explaining.explanation import explain
+from minigpt.explaining.trail import Trail
 from minigpt.limits import InputError
 from minigpt.runs.loading import checkpoint_in, load, load_trained
 from minigpt.runs.run import Run
-from minigpt.scores.written import judge
-from minigpt.support.display import show_argument, show_text, show_token, show_typed
+from minigpt.scores.inspection import inspect_samples
+from minigpt.searches.writing import Writer
+from minigpt.support.display import show_argument, show_text, show_typed
 
 Asked = dict[str, Any]
 DRAWS = 1000
@@ -39,12 +37,11 @@ class Playground:
 
     def controls(self, asked: Asked) -> dict[str, Any]:
         controls = []
-        for stage in STAGES.values():
-            for option in (stage.option, *stage.also):
-                (low, high), whole = option.values.usual, option.values.whole
-                about = {"name": option.name, "help": option.help, "default": option.default, "low": low, "high": high}
-                step = 1 if whole else 10 ** math.floor(math.log10((high - low) / 100))
-                controls.append(about | {"step": step, "common": stage.common and option is stage.option})
+        for name, allowed in RANGES.items():
+            low, high = allowed.slider
+            step = 1 if allowed.whole else 10 ** math.floor(math.log10((high - low) / 100))
+            about = {"name": name, "help": help_for(name), "default": FIELDS[name], "common": name in COMMON}
+            controls.append(about | {"low": low, "high": high, "step": step})
         return {"controls": controls, "orders": list(ORDERS)}
 
     def explain(self, asked: Asked) -> dict[str, Any]:
@@ -58,23 +55,28 @@ class Playground:
             tokens, logits = _typed(asked["logits"])
             if max(written, default=0) >= len(tokens):
                 raise InputError("A written token is no longer among the logits. Clear them.")
-            found = explain(logits, samplers, tokens, written, draws, seed)
+            explanation = explain(logits, samplers, tokens, written, draws, seed)
             pieces = [f"{tokens[token]} " for token in written]
             words = ["--logits", *map(repr, logits), "--tokens", *map(show_typed, tokens)]
             if written:
                 words += ["--history", *(show_typed(tokens[token]) for token in written)]
         else:
             run, words, prompt, trail = self._source(asked)
-            found = run.explain(trail, samplers, draws, seed, written=written)
-            sample = Sample(run.tokenizer, trail.prompt, limits.MOST["length"])
-            pieces = [sample.add(token) or ("∎" if token in trail.prompt.ends else "") for token in written]
+            explanation = run.explain(trail, samplers, draws, seed, written=written)
+            sample = Sample(trail.prompt, Length())
+            for token in written:
+                sample.add(token)
+            pieces = [
+                "∎" if token in trail.prompt.ends else piece
+                for token, piece in zip(written, sample.pieces, strict=True)
+            ]
             words += ["--written", *map(str, written)] if written else []
-        uniform = next(islice(uniforms_of(seed, range(1)), len(written), None))  # as `minigpt sample` has it here
+        uniform = next(islice(uniforms(seed), len(written), None))  # as `minigpt sample` has it here
         words += ["--draws", str(draws), "--seed", str(seed)] if draws else []
-        return _as_rows(found, asked.get("chosen")) | {
+        return explanation.as_json(explanation.choose_rows(also=asked.get("chosen"))) | {
             "prompt": prompt,
             "pieces": [show_text(piece) for piece in pieces],
-            "drawn": [int(pick(outcome.probs[None], uniform)) for outcome in found.outcomes],
+            "drawn": [pick(outcome.probs, uniform) for outcome in explanation.outcomes],
             "command": _command("explain", words, samplers),
         }
 
@@ -84,19 +86,17 @@ class Playground:
         limits.check("length in the tab", length)
         limits.check_whole("seed", seed, least=0)
         run, words, _, trail = self._source(asked)
-        found = []
+        samples = []
         for sampler in samplers:
-            sample = Sample(run.tokenizer, trail.prompt, length)
-            for _ in write(trail.model, trail.prompt, [sampler], [[sample]], seed):
-                pass
-            probs = retrace(sampler, trail.prompt.ids, trail.logits(sample.ids[:-1]), sample.ids)[1]
-            wrong = judge([[sample.text]], run.language, trail.prompt)[0].marks[0] if sample.text else []
+            (sample,) = Writer(trail.model, trail.prompt, sampler, Length(length), seed).write(1)
+            _, probs = trail.retrace(sampler, sample.ids)
+            wrong = inspect_samples([[sample.text]], run.language, trail.prompt)[0].marks[0]
             tokens = [
                 {"id": token, "text": "∎" if token in trail.prompt.ends else show_text(piece), "p": p}
                 for token, piece, p in zip(sample.ids, sample.pieces, probs, strict=True)
             ]
             command = _command("sample", [*words, "--length", str(length), "--seed", str(seed)], [sampler])
-            found.append(
+            samples.append(
                 {
                     "label": sampler.label,
                     "tokens": tokens,
@@ -104,7 +104,7 @@ class Playground:
                     "command": command,
                 }
             )
-        return {"samples": found}
+        return {"samples": samples}
 
     def _source(self, asked: Asked) -> tuple[Run, list[Any], str, Trail]:
         """The run, the words that name it and the prompt to a command, the prompt, and its trail."""
@@ -163,39 +163,6 @@ def _typed(text: str) -> tuple[list[str], list[float]]:
         raise InputError("Type a token and its logit on each line, as in: the 2.5")
     limits.check("logits in the tab", len(logits))
     return tokens, logits
-
-
-def _as_rows(found: Explanation, chosen: int | None) -> dict[str, Any]:
-    """The rows that `minigpt explain` shows, and the chosen token's. A column's last value is for the rest, if any."""
-    shown, rest = tables.shown_tokens(found)
-    if chosen is not None and chosen in rest:
-        shown, rest = torch.cat((shown, rest[rest == chosen])), rest[rest != chosen]
-    column = partial(tables.by_row, shown=shown, rest=rest)
-    rows = [
-        {"id": i, "name": show_token(found.tokens[i]), "rank": tables.rank(found.logits, i)} for i in shown.tolist()
-    ]
-    return {
-        "title": found.title,
-        "notes": found.notes,
-        "rows": [*rows, {"id": None, "name": f"{len(rest):,} more"}] if len(rest) else rows,
-        "model": column(found.logits.softmax(-1)),
-        "truths": {heading: column(truth) for heading, truth in found.truths.items()},
-        "outcomes": [
-            {
-                "label": outcome.label,
-                "probs": column(outcome.probs),
-                "counts": column(outcome.counts) if outcome.counts.any() else None,
-                "stages": [
-                    {"label": e.label, "probs": column(e.probs), "kept": column((~e.cut).int()), "why": e.why}
-                    for e in outcome.effects
-                ],
-                "beams": [[show_typed(text), p] for text, p in outcome.beams[-2][: tables.MOST_BEAMS]]
-                if outcome.beams
-                else [],
-            }
-            for outcome in found.outcomes
-        ],
-    }
 
 
 def _command(name: str, words: list[Any], samplers: list[Sampler]) -> str:

@@ -17,7 +17,7 @@ from minigpt import limits
 from minigpt.board.catalog import Catalog
 from minigpt.limits import InputError
 from minigpt.runs.events import TAB, records
-from minigpt.scores.meanings import MEANINGS
+from minigpt.scores.names import MEANINGS
 from minigpt.support.display import show_text
 
 OF_THE_MODEL = {"val/loss": "the model's loss on held-out text, in nats a character"}
@@ -78,9 +78,10 @@ def _values(logs: list[Path]) -> Iterator[tuple[int, Any]]:
 
 def _from_samples(catalog: Catalog, run: str) -> dict[int, Any]:
     """Epochs that left nothing for the tab. A language can still mark their samples."""
+    from minigpt.corpora.tokenizer import Vocabulary
     from minigpt.decoding.prompt import Prompt
     from minigpt.runs.loading import checkpoint_in, load_trained
-    from minigpt.scores.written import judge
+    from minigpt.scores.inspection import inspect_samples
 
     file, language = catalog.run(run) / "samples.jsonl", None
     if not file.is_file():
@@ -97,26 +98,28 @@ def _from_samples(catalog: Catalog, run: str) -> dict[int, Any]:
             raise InputError(
                 f"{file} is damaged at line {number}. The playground may still work on this run."
             ) from None
-    found = {}
+    epochs = {}
     for (step, epoch, prompt), texts in grouped.items():
         ids = language.tokenizer.encode(prompt or language.lead_in) if language else []
-        written = judge([row[:8] for row in texts.values()], language, Prompt(ids))
+        written = inspect_samples([row[:8] for row in texts.values()], language, Prompt(ids, Vocabulary("")))
         settings = [
             {"label": label, "texts": each.texts, "marks": each.marks}
             for label, each in zip(texts, written, strict=True)
         ]
-        found[step] = {
+        epochs[step] = {
             "epoch": epoch,
             "prompt": prompt,
             "marks": "impossible" if language else None,
-            "settings": settings,
+            "samplers": settings,
         }
-    return found
+    return epochs
 
 
 def _for_the_page(epoch: dict[str, Any], step: int) -> dict[str, Any]:
     """Each sample as stretches (text, whether it is marked), since JavaScript counts characters differently."""
-    for setting in epoch["settings"]:
+    if "settings" in epoch:  # as format 2 called them
+        epoch["samplers"] = epoch.pop("settings")
+    for setting in epoch["samplers"]:
         setting["samples"] = []
         for text, marks in zip(setting.pop("texts"), setting.pop("marks"), strict=True):
             cuts = [0, *(place for mark in marks for place in mark), len(text)]

@@ -12,7 +12,7 @@ from minigpt.commands.flags import (
     print_json,
 )
 from minigpt.corpora.tokenizer import normalise
-from minigpt.decoding.explanation import Explanation, explain
+from minigpt.explaining.explanation import Explanation, explain
 from minigpt.limits import InputError
 from minigpt.runs.loading import load
 from minigpt.support.arguments import Once, add_prompt_flags, chosen_seed, given_prompt

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from minigpt.decoding import settings
-from minigpt.decoding.sampler import OPTIONS, ORDERS
+from minigpt.decoding.options import RANGES
 
 RUN_HELP = "A run folder, which means its best.ckpt, a checkpoint file, hf:OWNER/MODEL, or a transformers folder."
 
@@ -20,15 +20,10 @@ def add_sampler_flags(parser: ArgumentParser, several: bool) -> None:
     note = "Several values are compared side by side. With no sampler flag, a run's own settings are used."
     add = parser.add_argument_group("sampler", note if several else None).add_argument
     how: dict[str, Any] = {"nargs": "+", "action": "extend"} if several else {}
-    for name, option in OPTIONS.items():
-        kind, default = int if option.values.whole else float, "off" if option.default is None else option.default
-        add(f"--{name}", type=kind, metavar="X", help=f"{option.help} (default: {default})", **how)
-    add(
-        "--order",
-        metavar="NAME",
-        help=f"Whose order the stages follow: {', '.join(ORDERS)}. (default: the first)",
-        **how,
-    )
+    for name, default in settings.FIELDS.items():
+        kind = str if name not in RANGES else int if RANGES[name].whole else float
+        help = f"{settings.help_for(name)} (default: {'off' if default is None else default})"
+        add(f"--{name}", type=kind, metavar="NAMES" if kind is str else "X", help=help, **how)
     add(
         "--samplers",
         action="append",

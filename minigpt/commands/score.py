@@ -4,7 +4,6 @@ import csv
 import io
 import itertools
 import math
-import statistics
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping, Sequence
@@ -26,7 +25,8 @@ from minigpt.limits import InputError
 from minigpt.runs.loading import load
 from minigpt.runs.run import Run
 from minigpt.runs.trained import TrainedRun
-from minigpt.scores.meanings import MEANINGS, OF_SAMPLES, OF_TEXTS, PER_TOKEN, as_text
+from minigpt.scores.estimating import across_runs
+from minigpt.scores.names import OF_SAMPLES, OF_TEXTS, PER_TOKEN, as_text
 from minigpt.support.arguments import Once, add_prompt_flags, chosen_seed, given_prompt
 from minigpt.support.display import show_line, show_typed
 from minigpt.support.files import refuse_overwriting, require_picture, write_output
@@ -86,8 +86,8 @@ def run(flags: Namespace) -> None:
         ]
     result = results[0]
     if len(runs) > 1:
-        rows = [_across(each) for each in zip(*(result["samplers"] for result in results), strict=True)]
-        result = {**_across(results), "samplers": rows, "runs": results}
+        rows = [across_runs(each) for each in zip(*(result["samplers"] for result in results), strict=True)]
+        result = {**across_runs(results), "samplers": rows, "runs": results}
 
     title = str(first) if len(runs) == 1 else f"The mean of {len(runs)} runs"
     if flags.plot:
@@ -134,20 +134,6 @@ def _check(flags: Namespace, runs: Sequence[Run], truth: Run | None) -> None:
         require_picture(flags.plot)
         if not runs[0].language and not truth:
             raise InputError("--plot needs the truth, and a text has none. Name a better model with --truth.")
-
-
-def _across(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Means over runs, with the standard error between them. Where all agree, that of one run still holds."""
-    merged = dict(rows[0])
-    for name in [name for name in merged if name in (*MEANINGS, "entropy", "loss", "floor", "kl")]:
-        known = [row for row in rows if row[name] is not None]  # a run with no valid text has no surprise
-        if len(known) < 2:
-            merged |= {key: (known or rows)[0].get(key) for key in (name, f"{name}_se")}
-            continue
-        values, within = [row[name] for row in known], (known[0].get(f"{name}_se") or 0) / len(known)
-        spread = statistics.stdev(values) / len(known) ** 0.5
-        merged[name], merged[f"{name}_se"] = statistics.fmean(values), spread or (within if name in OF_TEXTS else 0.0)
-    return merged
 
 
 def _asked(result: Mapping[str, Any]) -> str:

@@ -14,10 +14,10 @@ import torch
 
 from minigpt import limits
 from minigpt.corpora.chain import TINY, Beliefs, Chain, Floats, Ints
-from minigpt.corpora.framing import Framing
 from minigpt.corpora.language_file import Definition, Rule, read_language
 from minigpt.corpora.tokenizer import Vocabulary
 from minigpt.corpora.windows import Validation
+from minigpt.interfaces import Framing
 from minigpt.limits import InputError
 from minigpt.support.streams import Purpose, stream
 

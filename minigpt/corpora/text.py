@@ -11,13 +11,13 @@ import numpy as np
 
 from minigpt import limits
 from minigpt.corpora.copying import CopyFinder
-from minigpt.corpora.framing import Framing
 from minigpt.corpora.list_detection import spread_sample
 from minigpt.corpora.listing import count_of
 from minigpt.corpora.parts import END_CHARACTERS, Parts, Source, read_parts
 from minigpt.corpora.reading import Reader
 from minigpt.corpora.tokenizer import Ids, Vocabulary, characters_of
 from minigpt.corpora.windows import Validation, by_items, consecutive
+from minigpt.interfaces import Framing
 from minigpt.limits import InputError
 from minigpt.support.terminal import progress_bar
 

@@ -1,1 +1,3 @@
-"""Logits to text: the stages, the sampler, generation, beam search and explanation."""
+"""Logits to text. Start with sampler.py and its formulas in stages.py, and then read generation.py."""
+
+from minigpt.decoding import fast  # noqa: F401 - it offers its fast forms

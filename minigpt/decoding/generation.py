@@ -1,76 +1,70 @@
-"""The generation loop: logits, probabilities, a draw, and round again."""
+"""The generation loop. Shape letters: B samples that are still being written, V vocabulary."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from minigpt.decoding.adaptive import Mirostat
-from minigpt.decoding.fast_sampling import Shortlist, pick, require_finite, shortlist
+from minigpt.decoding.drawing import pick_rows
 from minigpt.decoding.prompt import Prompt
+from minigpt.decoding.sample import Sample
 from minigpt.decoding.sampler import Sampler
+from minigpt.decoding.state import SamplerState
 from minigpt.decoding.window import Window
-from minigpt.support.streams import Purpose, stream
-
-
-class Draw(NamedTuple):
-    """One sampler's step in N samples."""
-
-    tokens: Tensor
-    """(N, 1)."""
-    choices: Shortlist
-    """What they were drawn from."""
 
 
 @torch.inference_mode()
-def generate(
-    window: Window, prompt: Prompt, samplers: Sequence[Sampler], uniforms: Iterable[Tensor]
-) -> Iterator[list[Draw]]:
-    """For each of `uniforms` (N, 1), draws the next token of N samples under every sampler, all in one batch."""
-    choosers = [Chooser(sampler, prompt.ids) for sampler in samplers]
-    draws: list[Draw] = []
-    for uniform in uniforms:
-        if draws:
-            logits = window.feed(torch.cat([draw.tokens for draw in draws]) if len(draws) > 1 else draws[0].tokens)
-        else:
-            logits = prompt.constrain(window.start(prompt.ids, len(samplers) * len(uniform)))
-        require_finite(logits.amax(-1))
-        parts = logits.chunk(len(samplers)) if len(samplers) > 1 else [logits]
-        draws = [chooser.draw(rows, uniform) for chooser, rows in zip(choosers, parts, strict=True)]
-        yield draws
+def generate(batch: "Batch") -> Iterator[list[Sample]]:
+    """Writes the batch's samples until all have ended. After each step, it yields those that have a new token."""
+    while batch.samples:
+        logits = batch.next_logits()  # 1. The model scores every token, (B, V).
+        probs = batch.sampler.probs(logits, batch.state)  # 2. The sampler makes probabilities of the scores.
+        tokens = pick_rows(probs, batch.next_uniforms())  # 3. One random number per sample draws a token, (B, 1).
+        batch.append(tokens, probs)  # 4. The token joins the text.
+        yield batch.samples
+        batch.drop_ended()
 
 
-class Chooser:
-    """A sampler at work on N samples. It keeps what they have written, and Mirostat's cut-offs."""
+class Batch:
+    """Samples that grow side by side from one prompt. Each has a row in the model's cache and in the sampler's state."""
 
-    def __init__(self, sampler: Sampler, prompt: Sequence[int]) -> None:
+    def __init__(self, window: Window, prompt: Prompt, sampler: Sampler, samples: list[Sample]) -> None:
+        self.window = window
+        self.prompt = prompt
         self.sampler = sampler
-        self.history = torch.tensor([prompt], dtype=torch.long) if sampler.reads_history else None
-        self.mirostat = Mirostat(sampler.mirostat_tau, sampler.mirostat_eta) if sampler.mirostat_tau else None
+        self.samples = samples
+        self.state = SamplerState.after(prompt, sampler, len(samples))
+        self.unread: Tensor | None = None
+        """The last tokens (B, 1), which the model has not read yet. At the start there are none."""
 
-    def draw(self, logits: Tensor, uniform: Tensor) -> Draw:
-        choices = self.choices(logits)
-        tokens = choices.tokens(pick(choices.logits.softmax(-1), uniform))
-        self.accept(choices, tokens)
-        return Draw(tokens, choices)
+    def next_logits(self) -> Tensor:
+        if self.unread is None:
+            return self.prompt.restrict(self.window.start(self.prompt.ids, len(self.samples)))
+        return self.window.feed(self.unread)
 
-    def choices(self, logits: Tensor) -> Shortlist:
-        if self.history is not None:
-            self.history = self.history.expand(len(logits), -1)
-        found = shortlist(self.sampler.steps, logits, self.history)
-        return Shortlist(self.mirostat.cut(found.logits), found.ids) if self.mirostat else found
+    def next_uniforms(self) -> Tensor:
+        return torch.tensor([[next(sample.uniforms)] for sample in self.samples], dtype=torch.float64)
 
-    def accept(self, choices: Shortlist, tokens: Tensor) -> None:
-        if self.mirostat:
-            self.mirostat.accept(choices.log_probs(tokens))
-        if self.history is not None:
-            self.history = torch.cat((self.history, tokens), dim=1)
+    def append(self, tokens: Tensor, probs: Tensor) -> None:
+        self.unread = tokens
+        self.state.append(tokens, probs)
+        for sample, (token,) in zip(self.samples, tokens.tolist(), strict=True):
+            sample.add(token)
 
+    def drop_ended(self) -> None:
+        going = [row for row, sample in enumerate(self.samples) if not sample.ending]
+        if len(going) < len(self.samples):
+            self.select(going)
 
-def uniforms_of(seed: int, samples: range) -> Iterator[Tensor]:
-    """Endless random numbers (N, 1). Sample i has its own, whatever the sampler and however many others there are."""
-    streams = [stream(Purpose.SAMPLE, seed, sample) for sample in samples]
-    while True:
-        yield from torch.from_numpy(np.stack([random.random(128) for random in streams], axis=1)).unsqueeze(-1)
+    def select(self, rows: list[int]) -> None:
+        """Goes on with the samples in these rows. A row that comes twice forks into two samples, as in beam search."""
+        self.samples = (
+            [self.samples[row] for row in rows]
+            if len(set(rows)) == len(rows)
+            else [self.samples[row].fork() for row in rows]
+        )
+        if rows:
+            index = torch.tensor(rows)
+            self.window.select(index)
+            self.state.select(index)
+            self.unread = None if self.unread is None else self.unread[index]

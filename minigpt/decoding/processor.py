@@ -2,139 +2,167 @@
 
 import inspect
 import math
+import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from minigpt.decoding.adaptive import Mirostat
-from minigpt.decoding.fast_sampling import additive_scores, require_finite
+from minigpt.decoding.additive import additive_scores
+from minigpt.decoding.state import SamplerState, checked_logits
 from minigpt.limits import InputError
 
 if TYPE_CHECKING:
     from minigpt.decoding.sampler import Sampler
 
-# Each setting of transformers that changes the distribution, with the value that switches it off.
-SWITCHED_OFF: dict[str, Any] = {
+# The settings of transformers that change the distribution, each with the value that switches it off.
+WHEN_DRAWING: dict[str, Any] = {
     "temperature": 1.0,
-    "top_k": None,
     "top_p": 1.0,
     "typical_p": 1.0,
     "epsilon_cutoff": 0.0,
     "eta_cutoff": 0.0,
+    **dict.fromkeys(("top_k", "min_p", "top_h")),
+}
+ALWAYS: dict[str, Any] = {
     "repetition_penalty": 1.0,
     "encoder_repetition_penalty": 1.0,
     "no_repeat_ngram_size": 0,
     "encoder_no_repeat_ngram_size": 0,
     "min_length": 0,
-    **dict.fromkeys(("min_p", "top_h", "min_new_tokens", "bad_words_ids", "sequence_bias", "guidance_scale")),
+    **dict.fromkeys(("min_new_tokens", "bad_words_ids", "sequence_bias", "guidance_scale", "watermarking_config")),
     **dict.fromkeys(("suppress_tokens", "begin_suppress_tokens", "forced_bos_token_id", "forced_eos_token_id")),
-    **dict.fromkeys(("exponential_decay_length_penalty", "watermarking_config", "penalty_alpha", "dola_layers")),
-    **dict.fromkeys(("token_healing", "renormalize_logits", "remove_invalid_values")),
+    **dict.fromkeys(("exponential_decay_length_penalty", "penalty_alpha", "dola_layers", "token_healing")),
+    **dict.fromkeys(("renormalize_logits", "remove_invalid_values")),
 }
-# Of those, transformers applies these only when it draws at random.
-DRAWING = ("temperature", "top_k", "top_p", "min_p", "top_h", "typical_p", "epsilon_cutoff", "eta_cutoff")
-DRAFTS_REMEMBERED = 128  # Mirostat's state is kept for this many of the last texts, and for one more batch
+CURE = "Use model.generate(**inputs, **sampler.generate_kwargs(inputs))."
+TEXTS_REMEMBERED = 128  # beyond those of the last call
 
 
 def generate_kwargs(sampler: "Sampler", inputs: Mapping[str, Any], tokenizer: Any = None) -> dict[str, Any]:
     """Returns the arguments that make transformers' `generate` draw from exactly this sampler, for these inputs."""
     if not isinstance(inputs, Mapping) or isinstance(inputs.get("input_ids"), list):
         raise InputError('generate_kwargs takes all that the tokenizer returns, given return_tensors="pt".')
-    processor = Processor(
-        sampler, _padding_of(inputs.get("attention_mask")), None if tokenizer is None else len(tokenizer)
-    )
-    if "input_ids" in inputs:
-        processor.prompt_length = inputs["input_ids"].shape[-1]
+    if "input_ids" not in inputs:  # transformers then starts from its start token
+        processor = Processor(sampler, [1], 1, tokenizer)
+    else:
+        untyped = _padding_of(inputs.get("attention_mask"))
+        if encodings := getattr(inputs, "encodings", None):  # these mark the padding and the start tokens
+            untyped = [[*each.special_tokens_mask, 0].index(0) for each in encodings]
+        processor = Processor(sampler, untyped, inputs["input_ids"].shape[-1], tokenizer)
     search: dict[str, Any] = {"do_sample": sampler.num_beams == 1, "num_beams": sampler.num_beams}
     if sampler.num_beams > 1:
         search |= {"length_penalty": 0.0, "early_stopping": False}
-    return SWITCHED_OFF | search | {"logits_processor": [processor]}
+    return WHEN_DRAWING | ALWAYS | search | {"logits_processor": [processor]}
 
 
 class Processor:
-    """A logits processor for one batch of prompts. `padding` says how many tokens come before each prompt."""
+    """A logits processor for one batch of prompts.
 
-    def __init__(self, sampler: "Sampler", padding: list[int], vocabulary: int | None = None) -> None:
-        self.sampler, self.padding, self.vocabulary = sampler, padding, vocabulary
-        self.prompt_length: int | None = None
-        self._after: dict[tuple[int, ...], _MirostatStep] = {}
+    `untyped` says how many tokens of padding and start tokens come before each prompt. They are not history.
+    """
+
+    def __init__(
+        self, sampler: "Sampler", untyped: list[int], prompt_length: int | None, tokenizer: Any = None
+    ) -> None:
+        self.sampler, self.untyped, self.prompt_length = sampler, untyped, prompt_length
+        self.token_count = None if tokenizer is None else len(tokenizer)
+        self._step_after: dict[tuple[int, ...], _Step] = {}  # by the text that came before the step
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         """Returns scores (B, V) whose softmax is the sampler's probabilities, and which beam search can add up."""
-        require_finite(scores.amax(-1))
-        # A model may have logits past its real tokens. An export's are -inf.
-        real = self.vocabulary or int((scores.amax(0) > -math.inf).nonzero()[-1]) + 1
-        padding = torch.tensor(self.padding).repeat_interleave(
-            len(scores) // len(self.padding)
+        logits = checked_logits(scores)
+        # A model may have more logits than tokens. An export's extra logits are -inf.
+        token_count = self.token_count or int((logits.amax(0) > -math.inf).nonzero()[-1]) + 1
+        untyped = torch.tensor(self.untyped).repeat_interleave(
+            len(logits) // len(self.untyped)
         )  # a prompt has many beams
-        result = torch.full_like(scores, -math.inf)
-        for count in padding.unique().tolist() if self.sampler.reads_history else [0]:
-            rows = padding == count if self.sampler.reads_history else slice(None)
-            result[rows, :real] = self._scores(scores[rows, :real], input_ids[rows, count:])
-        return self._mirostat(input_ids, result) if self.sampler.mirostat_tau else result
+        result = torch.full_like(logits, -math.inf)
+        for count in untyped.unique().tolist():  # the rows with the same padding go through together
+            rows = untyped == count
+            result[rows, :token_count] = self._process(logits[rows, :token_count], input_ids[rows], count)
+        return result
 
-    def _scores(self, logits: Tensor, history: Tensor) -> Tensor:
-        size = logits.shape[1]
-        if self.sampler.reads_history and history.numel() and history.max() >= size:  # an unknown token is in a prompt
-            logits = torch.nn.functional.pad(logits, (0, int(history.max()) + 1 - size), value=-math.inf)
-        return additive_scores(self.sampler.steps, *self.sampler.checked(logits, history))[:, :size].to(logits.dtype)
+    def _process(self, logits: Tensor, ids: Tensor, untyped: int) -> Tensor:
+        token_count, history = logits.shape[1], ids[:, untyped:]
+        if self.sampler.reads_history and history.numel() and history.max() >= token_count:  # an unknown character
+            logits = F.pad(logits, (0, int(history.max()) + 1 - token_count), value=-math.inf)
+        state = SamplerState.for_logits(self.sampler, logits, history)
+        if not self.sampler.mirostat_tau:
+            return additive_scores(self.sampler, logits, state)[:, :token_count]
 
-    def _mirostat(self, input_ids: Tensor, logits: Tensor) -> Tensor:
-        """Finds each row's state by its text, because transformers reorders beams, and goes back over drafts."""
-        rows, steps = [], {}
-        for ids, row in zip(map(tuple, input_ids.tolist()), logits, strict=True):
-            state = Mirostat(self.sampler.mirostat_tau, self.sampler.mirostat_eta)
-            if len(ids) != self.prompt_length and (before := self._after.get(ids[:-1])):
-                state.cut_off = before.cut_off
-                state.accept(before.log_probs[ids[-1]])
-            rows.append(state.cut(row))
-            steps[ids] = _MirostatStep(state.cut_off, rows[-1].log_softmax(-1))
-        older = [(ids, step) for ids, step in self._after.items() if ids not in steps]
-        self._after = dict(older[-DRAFTS_REMEMBERED:]) | steps
-        return torch.stack(rows)
-
-
-class _MirostatStep(NamedTuple):
-    cut_off: Tensor
-    log_probs: Tensor
+        # transformers reorders beams. With an assistant model, it also tries tokens ahead and then goes back.
+        # So each row finds its state by its text, and not by its place or by the last call.
+        texts = [tuple(row) for row in ids.tolist()]
+        for row, text in enumerate(texts):
+            if len(text) != self.prompt_length and (step := self._step_after.get(text[:-1])):
+                state.mu[row] = step.mu_after(text[-1], self.sampler)
+        scores = additive_scores(self.sampler, logits, state)
+        for text, mu, probs in zip(texts, state.mu, scores.softmax(-1), strict=True):
+            self._step_after.pop(text, None)
+            self._step_after[text] = _Step(mu, probs)
+        self._step_after = dict(
+            list(self._step_after.items())[-TEXTS_REMEMBERED - 2 * len(self.untyped) * len(texts) :]
+        )
+        return scores[:, :token_count]
 
 
-class BareProcessor:
-    """What `Sampler.__call__` uses when it is passed as `logits_processor=[sampler]`.
+class _Step(NamedTuple):
+    """Mirostat's cut-off for one text, and the probabilities that its next token was drawn from."""
 
-    A processor is only given ids and scores. So this looks up the call stack for transformers' `generate`, to learn the
-    padding, whether a new generation has begun, and whether the model's own settings would run on top.
+    mu: Tensor
+    probs: Tensor
+
+    def mu_after(self, token: int, sampler: "Sampler") -> Tensor:
+        tokens = torch.tensor([[token]], device=self.probs.device)
+        state = SamplerState(sampler, tokens[:, :0])
+        state.mu = self.mu[None]
+        state.append(tokens, self.probs[None])
+        return state.mu[0]
+
+
+def call_bare(sampler: "Sampler", input_ids: Tensor, scores: Tensor) -> Tensor:
+    """Serves `generate(logits_processor=[sampler])`, and direct calls of a sampler.
+
+    A processor is only given ids and scores. So this looks up the call stack for transformers' `generate`, and reads
+    the padding and the settings from its variables.
     """
+    if sampler.num_beams > 1:
+        raise InputError(f"A logits processor cannot search. {CURE}")
+    variables = _variables_of_generate()
+    config = variables.get("generation_config")  # each call of `generate` makes its own
+    if vars(_current).get("config") is not config:
+        _current.config, _current.processors = config, {}
+    processors = vars(_current).setdefault("processors", {})
+    if id(sampler) not in processors:
+        if len(processors) > 8:
+            processors.clear()
+        processors[id(sampler)] = _inside_generate(sampler, variables) if variables else Processor(sampler, [0], None)
+    return processors[id(sampler)](input_ids, scores)
 
-    def __init__(self, sampler: "Sampler") -> None:
-        self.sampler, self.config = sampler, None
-        self.processor = Processor(sampler, [0])
 
-    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        variables = _variables_of_generate()
-        config = variables.get("generation_config")  # each call of `generate` makes its own
-        if config is not self.config:
-            self.processor = self._for_new_generation(variables) if variables else Processor(self.sampler, [0])
-            self.config = config
-        return self.processor(input_ids, scores)
+_current = threading.local()  # the processors of the generation that this thread is running
 
-    def _for_new_generation(self, variables: Mapping[str, Any]) -> Processor:
-        own, given = variables["self"].generation_config, variables["kwargs"]
-        for name, off in SWITCHED_OFF.items():
-            value = getattr(variables["generation_config"], name, None)
-            is_on = value not in (None, off, False) and (
-                variables["generation_config"].do_sample or name not in DRAWING
-            )
-            if is_on and name not in given and value == getattr(own, name, None):
-                raise InputError(
-                    f"The model's generation config has {name}={value}, which would apply on top of this sampler. "
-                    "Use model.generate(**inputs, **sampler.generate_kwargs(inputs))."
-                )
-        processor = Processor(self.sampler, _padding_of(variables["model_kwargs"].get("attention_mask")))
-        processor.prompt_length = variables["input_ids"].shape[-1]
-        return processor
+
+def _inside_generate(sampler: "Sampler", variables: Mapping[str, Any]) -> Processor:
+    model, config, arguments = variables["self"], variables["generation_config"], variables["kwargs"]
+    for name, off in (ALWAYS | WHEN_DRAWING if config.do_sample else ALWAYS).items():
+        value = getattr(config, name, None)
+        is_the_models_own = name not in arguments and value == getattr(model.generation_config, name, None)
+        if is_the_models_own and value not in (None, off, False):
+            raise InputError(f"The model's generation config has {name}={value}, which would apply on top. {CURE}")
+
+    ids = variables["input_ids"]
+    padding = _padding_of(variables["model_kwargs"].get("attention_mask"))
+    padding = padding * (len(ids) // len(padding))
+    # The export of a prose run names an ordinary token as its start token. In a prompt, that token was typed.
+    is_prose = getattr(model.config, "minigpt", {"end": 0})["end"] is None
+    has_prompt = variables["inputs"] is not None or arguments.get("input_ids") is not None
+    start = None if is_prose and has_prompt else config.bos_token_id
+    untyped = [count + (row[count] == start) for row, count in zip(ids.tolist(), padding, strict=True)]
+    return Processor(sampler, untyped, ids.shape[1])
 
 
 def _variables_of_generate() -> Mapping[str, Any]:

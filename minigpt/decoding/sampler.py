@@ -1,168 +1,204 @@
-"""The sampler: how a model's logits become the probabilities that a token is drawn from."""
+"""The sampler: how a model's logits become the probabilities that a token is drawn from.
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, make_dataclass
+To add a stage, write its formula in stages.py. Give it a field and a case in this file. Then give it a range and a
+place in the order, in options.py. A test names the step that you forget.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from minigpt.decoding import fast_sampling, penalties  # noqa: F401 - importing a stage declares it
-from minigpt.decoding.declaring import STAGES, is_number
-from minigpt.decoding.processor import BareProcessor, generate_kwargs
-from minigpt.decoding.steps import Step, label_of, run, users_step
+from minigpt.decoding import drawing, options, penalties, processor, stages, user_stages
+from minigpt.decoding.options import Stage
+from minigpt.decoding.state import SamplerState, checked_logits
 from minigpt.limits import InputError
-
-OPTIONS = {option.name: option for stage in STAGES.values() for option in (stage.option, *stage.also)}
-# Where each engine runs its own stages, after the penalties. * stands for those that it lacks, and then the user's.
-ORDERS = {
-    "transformers": "temperature top_h top_k top_p min_p typical_p epsilon_cutoff eta_cutoff *",
-    "vllm": "temperature min_p top_k top_p *",
-    "llama.cpp": "top_n_sigma top_k typical_p top_p min_p xtc_probability * temperature",
-}
-
-_Options: Any = make_dataclass(
-    "Options",
-    [(name, float if o.default is not None else float | None, o.default) for name, o in OPTIONS.items()],
-    frozen=True,
-)
 
 
 @dataclass(frozen=True, repr=False)
-class Sampler(_Options):  # type: ignore[misc]
-    """A decoding setting, with a field for each stage. Every default is neutral: `Sampler()` changes nothing."""
+class Sampler:
+    """A decoding setting. A stage is on when its field is not at its default, so `Sampler()` changes nothing."""
 
-    order: str = "transformers"
-    """Whose order the stages follow: transformers, vllm or llama.cpp."""
+    temperature: float = 1.0
+    """Divides the logits. 0 is greedy."""
+    top_k: int | None = None
+    """Keeps exactly the k likeliest tokens. 0 and -1 keep all."""
+    top_p: float = 1.0
+    """Keeps the likeliest tokens, until their mass reaches p."""
+    min_p: float = 0.0
+    """Keeps the tokens that have at least p times the top token's probability."""
+    typical_p: float = 1.0
+    """Keeps the tokens whose surprise is nearest to the entropy, until their mass reaches p."""
+    epsilon_cutoff: float = 0.0
+    """Keeps the tokens with a probability of at least ε."""
+    eta_cutoff: float = 0.0
+    """Keeps the tokens with a probability of at least min(η, √η · exp(−entropy))."""
+    top_n_sigma: float = 0.0
+    """Keeps the tokens whose logits are within n standard deviations of the top logit."""
+    top_h: float | None = None
+    """Keeps the likeliest tokens while their entropy stays under this share of the whole."""
+    xtc_probability: float = 0.0
+    """With this chance, XTC cuts all the tokens at or over its threshold but the least likely of them."""
+    xtc_threshold: float = 0.1
+    """The probability from which XTC cuts a token."""
+    dynatemp_range: float = 0.0
+    """Moves the temperature within ± this: down where the entropy is low, and up where it is high."""
+    dynatemp_exponent: float = 1.0
+    """Dynatemp raises the entropy's share of its maximum to this power."""
+    mirostat_tau: float = 0.0
+    """Mirostat 2 aims at this surprise, in bits. Each sample moves its own cut-off as it goes."""
+    mirostat_eta: float = 0.1
+    """How fast Mirostat moves its cut-off."""
+    num_beams: int = 1
+    """Beam search writes the likeliest whole text that this many beams find. It is a search, and not a stage."""
+    repetition_penalty: float = 1.0
+    """For each token in the history, divides a positive logit by this, and multiplies a negative one."""
+    penalty_last_n: int | None = None
+    """How many of the last tokens the penalties and DRY see. -1 is all, and 0 is none."""
+    frequency_penalty: float = 0.0
+    """Subtracts this from a token's logit for each time that it is in the history."""
+    presence_penalty: float = 0.0
+    """Subtracts this, once, from the logit of each token in the history."""
+    dry_multiplier: float = 0.0
+    """Where a token would extend a repeat of n ≥ allowed tokens, DRY subtracts multiplier × base^(n − allowed)."""
+    dry_base: float = 1.75
+    """How fast DRY's penalty grows with the length of a repeat."""
+    dry_allowed_length: int = 2
+    """The shortest repeat that DRY penalises."""
+    no_repeat_ngram_size: int = 0
+    """Cuts each token that would complete an n-gram which the history has already."""
+    order: str | Sequence[str] = "transformers"
+    """The order of the stages: transformers, vllm, llama.cpp, or a list of names such as top_k,min_p,temperature."""
     custom: Mapping[Callable[..., Tensor], float] = field(default_factory=dict, hash=False)
-    """Stages of your own, each with its value. They follow the last built-in filter."""
+    """Stages of your own, each with its value. They run before every filter."""
 
     def __post_init__(self) -> None:
-        for name, option in OPTIONS.items():
-            object.__setattr__(self, name, option.checked(getattr(self, name)))
-        if not isinstance(self.order, str) or self.order not in ORDERS:
-            raise InputError(f"order must be one of {', '.join(ORDERS)}, not {self.order!r}.")
-        if not isinstance(self.custom, Mapping) or not all(
-            callable(function) and is_number(value) for function, value in self.custom.items()
-        ):
-            raise InputError("custom must map each stage's function to a number, as in {top_a: 0.2}.")
-        if self.mirostat_tau and self.num_beams > 1:
-            raise InputError("mirostat_tau adapts to what it draws, and num_beams draws nothing. Use one of them.")
+        vars(self).update(options.checked_fields(self))
 
-    def probs(self, logits: Tensor, history: Any = None) -> Tensor:
-        """The probabilities (..., V) that it draws from, given logits (..., V) and the ids so far (..., T)."""
-        self._refuse_search()
-        logits, history = self.checked(logits, history)
-        fast_sampling.require_finite(logits.amax(-1))
-        return run(self.steps, logits, history).softmax(-1)
+    @cached_property
+    def stages(self) -> tuple[Stage, ...]:
+        """The stages that are on, in the order in which they run. Each is a field's name, or a function in `custom`."""
+        return options.stages_in_order(self)
 
-    def sample(self, logits: Tensor, generator: torch.Generator | None = None, history: Any = None) -> Tensor:
-        """One token id (...) for each row of logits (..., V), drawn from exactly `probs(logits, history)`."""
-        self._refuse_search()
-        logits, history = self.checked(logits, history)
-        if logits.ndim != 2:
-            rows = logits.reshape(-1, logits.shape[-1])
-            history = None if history is None else history.reshape(len(rows), history.shape[-1])
-            return self.sample(rows, generator, history).view(logits.shape[:-1])
-        return fast_sampling.sample(self.steps, logits, history, _PRIVATE if generator is None else generator)
+    def probs(self, logits: Any, history: Any = None) -> Tensor:
+        """Returns the probabilities (..., V) that a token is drawn from, given logits (..., V).
 
-    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        """A logits processor for transformers' `generate`: scores (B, V) whose softmax is `probs`."""
-        if self.num_beams > 1:
-            raise InputError(
-                "A logits processor cannot search. Use generate(**inputs, **sampler.generate_kwargs(inputs))."
+        `history` is the ids so far (..., T), which penalties read. A generation passes its `SamplerState` instead.
+        """
+        logits = checked_logits(logits)
+        if not isinstance(history, SamplerState):
+            self.require_token_probs()
+            history = SamplerState.for_logits(self, logits, history)
+        return self.process(logits, history).softmax(-1)
+
+    def sample(self, logits: Any, generator: torch.Generator | None = None, history: Any = None) -> Tensor:
+        """Returns one token id (...) for each row of logits (..., V), drawn from `probs`."""
+        return drawing.draw(self.probs(logits, history), generator)
+
+    def process(self, logits: Tensor, state: SamplerState, only: Sequence[Stage] | None = None) -> Tensor:
+        """Runs all the stages, or only some, and returns the logits that they leave. A token that was cut has -inf."""
+        chain = self.stages if only is None else only
+        if 0 < self.xtc_probability < 1 and "xtc_probability" in chain:
+            # XTC tosses a coin. So the chain runs once with it and once without, and only Mirostat sees the mixture.
+            heads = [stage for stage in chain if stage != "mirostat_tau"]
+            tails = [stage for stage in heads if stage != "xtc_probability"]
+            logits = stages.mixture(
+                self._run(heads, logits, state), self._run(tails, logits, state), self.xtc_probability
             )
-        return self._processor(input_ids, scores)
+            chain = chain[len(heads) :]
+        return self._run(chain, logits, state)
 
-    def generate_kwargs(self, inputs: Mapping[str, Any], tokenizer: Any = None) -> dict[str, Any]:
-        """Returns the arguments that make transformers' `generate` draw from exactly this sampler, for these inputs."""
-        return generate_kwargs(self, inputs, tokenizer)
+    def _run(self, chain: Sequence[Stage], logits: Tensor, state: SamplerState) -> Tensor:
+        """This is the one loop over stages."""
+        if self.dynatemp_range:
+            state.candidates = torch.tensor(logits.shape[-1])
+        for stage in chain:
+            after = self._apply(stage, logits, state)
+            if self.dynatemp_range and stage in options.FILTERS:
+                state.candidates = stages.count_candidates(state.candidates, str(stage), logits, after, self.top_k)
+            logits = after
+        return logits
 
-    @cached_property
-    def steps(self) -> tuple[Step, ...]:
-        """The stages that are not neutral, in the order in which they run, but for a search."""
-        return tuple(step for step in self._steps_in(self.order) if step.stage.kind != "search")
+    def _apply(self, stage: Stage, logits: Tensor, state: SamplerState) -> Tensor:
+        match stage:
+            case "repetition_penalty":
+                return penalties.repetition_penalty(logits, state.last(self.penalty_last_n), self.repetition_penalty)
+            case "frequency_penalty":
+                return penalties.frequency_penalty(logits, state.last(self.penalty_last_n), self.frequency_penalty)
+            case "presence_penalty":
+                return penalties.presence_penalty(logits, state.last(self.penalty_last_n), self.presence_penalty)
+            case "dry_multiplier":
+                history = state.last(self.penalty_last_n)
+                return penalties.dry(logits, history, self.dry_multiplier, self.dry_base, self.dry_allowed_length)
+            case "no_repeat_ngram_size":
+                return penalties.no_repeat_ngram(logits, state.history, self.no_repeat_ngram_size)
+            case "temperature":
+                return stages.temperature(logits, self.temperature) if self.temperature else stages.greedy(logits)
+            case "dynatemp_range":
+                return stages.dynatemp(
+                    logits, self.temperature, self.dynatemp_range, self.dynatemp_exponent, state.candidates
+                )
+            case "top_k" if self.top_k:
+                return stages.top_k(logits, self.top_k)
+            case "top_p":
+                return stages.top_p(logits, self.top_p)
+            case "min_p":
+                return stages.min_p(logits, self.min_p)
+            case "typical_p":
+                return stages.typical_p(logits, self.typical_p)
+            case "epsilon_cutoff":
+                return stages.epsilon_cutoff(logits, self.epsilon_cutoff)
+            case "eta_cutoff":
+                return stages.eta_cutoff(logits, self.eta_cutoff)
+            case "top_n_sigma":
+                return stages.top_n_sigma(logits, self.top_n_sigma)
+            case "top_h" if self.top_h:
+                return stages.top_h(logits, self.top_h)
+            case "xtc_probability":
+                return stages.xtc(logits, self.xtc_threshold)
+            case "mirostat_tau":
+                return stages.mirostat(logits, state.mu)
+            case _ if callable(stage):
+                return user_stages.apply(stage, self.custom[stage], logits, state.history)
+            case _:
+                raise NotImplementedError(f"The stage {stage} has no case in Sampler._apply.")
 
-    @cached_property
-    def search(self) -> Step | None:
-        """Mirostat or beam search, which only exist inside a generation."""
-        return next((step for step in self._steps_in(self.order) if step.stage.kind == "search"), None)
+    def require_token_probs(self) -> None:
+        if not self.has_token_probs:
+            raise InputError(f"{self.label} has no next-token distribution apart from a generation. Use generate.")
+
+    @property
+    def has_token_probs(self) -> bool:
+        """Whether the logits and the history alone decide the next token's probabilities."""
+        return not self.mirostat_tau and self.num_beams == 1
 
     @cached_property
     def reads_history(self) -> bool:
-        return any("history" in step.stage.wants for step in self.steps)
+        return any(name in options.PENALTIES for name in self.stages) or any(
+            map(user_stages.takes_history, self.custom)
+        )
 
     @cached_property
     def label(self) -> str:
-        """Reads `greedy`, `T=0.5`, `top_k=2` or `T=0.8,top_p=0.9`."""
-        parts = []
-        for step in self._steps_in("transformers"):
-            others = (*step.options, *(option.name for option in step.stage.also))
-            parts += [step.label, *(label_of(name, self.setting[name]) for name in others if name in self.setting)]
-        parts = list(dict.fromkeys(parts)) or ["T=1"]
-        return ",".join(parts if self.order == "transformers" else [*parts, f"order={self.order}"])
+        """A short name, such as `greedy`, `T=0.5` or `T=0.8,top_p=0.9`."""
+        return options.label_of(self)
 
     @property
     def setting(self) -> dict[str, Any]:
-        """The built-in fields that are not at their defaults, as flags and configs hold them."""
-        changed = {
-            name: getattr(self, name) for name, option in OPTIONS.items() if getattr(self, name) != option.default
-        }
-        return changed if self.order == "transformers" else changed | {"order": self.order}
+        """The built-in fields that are not at their defaults, as flags and config files hold them."""
+        return options.changed_fields(self)
 
-    def _steps_in(self, order: str) -> tuple[Step, ...]:
-        steps = {}  # by the name of their place
-        for name, stage in STAGES.items():
-            if getattr(self, name) != stage.option.default:
-                options = {key: getattr(self, key) for key in stage.wants if key in OPTIONS}
-                steps[stage.replaces or name] = Step(stage, getattr(self, name), options)
-        before, _, after = (part.split() for part in ORDERS[order].partition("*"))
-        lacking = [
-            name for name in dict.fromkeys((*ORDERS["transformers"].split(), *STAGES)) if name not in before + after
-        ]
-        found = [steps[name] for name in before + lacking if name in steps]
-        found += [users_step(function, value) for function, value in self.custom.items()]
-        found += [steps[name] for name in after if name in steps]
-        return tuple(sorted(found, key=lambda step: {"penalty": 0, "search": 2}.get(step.stage.kind, 1)))
+    def generate_kwargs(self, inputs: Mapping[str, Any], tokenizer: Any = None) -> dict[str, Any]:
+        """Returns the arguments that make transformers' `generate` draw from exactly this sampler, for these inputs."""
+        return processor.generate_kwargs(self, inputs, tokenizer)
 
-    @cached_property
-    def _processor(self) -> BareProcessor:
-        return BareProcessor(self)
-
-    def _refuse_search(self) -> None:
-        if self.search:
-            raise InputError(
-                f"{self.search.label} has no next-token distribution apart from a generation. Use generate."
-            )
-
-    def checked(self, logits: Any, history: Any) -> tuple[Tensor, Tensor | None]:
-        """Logits in float32 or better, and a history for each of their rows if any stage reads it."""
-        if not isinstance(logits, Tensor):
-            logits = torch.as_tensor(logits)
-        if logits.ndim == 0 or logits.shape[-1] == 0:
-            raise InputError(f"Logits need a last dimension of at least one token, not the shape {(*logits.shape,)}.")
-        logits = logits if logits.dtype in (torch.float32, torch.float64) else logits.float()
-        if not self.reads_history:
-            return logits, None
-        ids = torch.as_tensor(() if history is None else history, device=logits.device)
-        if ids.numel() and (ids.is_floating_point() or ids.min() < 0 or ids.max() >= logits.shape[-1]):
-            raise InputError(f"history must hold token ids, from 0 to {logits.shape[-1] - 1}.")
-        try:
-            return logits, ids.long().expand(*logits.shape[:-1], ids.shape[-1])
-        except (RuntimeError, IndexError):
-            raise InputError(
-                f"history {(*ids.shape,)} needs a row for each row of logits {(*logits.shape,)}."
-            ) from None
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Without what is cached, which holds functions that cannot be pickled."""
-        return {name: getattr(self, name) for name in (*OPTIONS, "order", "custom")}
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        """A sampler is also a logits processor for transformers. It returns scores (B, V) whose softmax is `probs`."""
+        return processor.call_bare(self, input_ids, scores)
 
     def __repr__(self) -> str:
         fields = self.setting | ({"custom": self.custom} if self.custom else {})
         return f"Sampler({', '.join(f'{name}={value!r}' for name, value in fields.items())})"
-
-
-_PRIVATE = torch.Generator()  # sampling never touches the global random state
-_PRIVATE.seed()

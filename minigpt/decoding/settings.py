@@ -1,6 +1,10 @@
 """Lists of samplers, from the plain values that flags and config files hold."""
 
+import ast
+import dataclasses
+import functools
 import importlib
+import inspect
 import itertools
 import math
 import os
@@ -12,13 +16,14 @@ import yaml
 from torch import Tensor
 
 from minigpt import limits
-from minigpt.decoding.declaring import STAGES
-from minigpt.decoding.sampler import OPTIONS, Sampler
+from minigpt.decoding.options import ORDERS, RANGES
+from minigpt.decoding.sampler import Sampler
 from minigpt.limits import InputError
 from minigpt.support.process import is_users_own
 from minigpt.support.yaml_limits import check_yaml
 
-FIELDS = [*OPTIONS, "order"]
+FIELDS = {field.name: field.default for field in dataclasses.fields(Sampler) if field.name != "custom"}
+"""The built-in fields of `Sampler`, with their defaults."""
 Setting = Mapping[str, Any]
 
 DEFAULT: list[dict[str, Any]] = [
@@ -30,13 +35,13 @@ DEFAULT: list[dict[str, Any]] = [
 
 
 def parse(text: str) -> list[Any]:
-    """What was typed for --samplers, in either command."""
+    """Returns the settings that were typed for --samplers, in either command."""
     check_yaml(text, "--samplers")
     return _listed(yaml.load(text, yaml.BaseLoader))
 
 
 def samplers_from(settings: Sampler | Sequence[Sampler | Setting]) -> list[Sampler]:
-    """A list as a value stands for a sampler with each. A key like `module.function` imports a user's stage."""
+    """Returns the samplers that the settings stand for. A key like `module.function` imports a user's stage."""
     samplers = []
     for setting in _listed([settings] if isinstance(settings, Sampler) else settings):
         samplers += [setting] if isinstance(setting, Sampler) else _grid(setting)
@@ -71,9 +76,35 @@ def _numbers(value: Any) -> Any:
 
 
 def _grid(setting: Setting) -> list[Sampler]:
-    grid = {str(key): value if isinstance(value, list) else [value] for key, value in setting.items()}
+    grid = {str(key): _choices(str(key), value) for key, value in setting.items()}
     limits.check("settings", math.prod(map(len, grid.values())), least=0)
     return [_sampler(dict(zip(grid, values, strict=True))) for values in itertools.product(*grid.values())]
+
+
+def _choices(key: str, value: Any) -> list[Any]:
+    """A list means a sampler with each of its values. But `order: [top_k, min_p]` is one order."""
+    is_one_order = (
+        key == "order"
+        and isinstance(value, list)
+        and any(isinstance(each, str) and each not in ORDERS and "," not in each for each in value)
+    )
+    return value if isinstance(value, list) and not is_one_order else [value]
+
+
+def help_for(name: str) -> str:
+    """Returns the docstring of one of `Sampler`'s fields."""
+    return _field_docstrings()[name]
+
+
+@functools.cache
+def _field_docstrings() -> dict[str, str]:
+    (definition,) = ast.parse(inspect.getsource(Sampler)).body
+    assert isinstance(definition, ast.ClassDef)
+    return {
+        ast.unparse(field.target): ast.literal_eval(docstring.value)
+        for field, docstring in itertools.pairwise(definition.body)
+        if isinstance(field, ast.AnnAssign) and isinstance(docstring, ast.Expr)
+    }
 
 
 def names_code(setting: Setting) -> bool:
@@ -81,8 +112,8 @@ def names_code(setting: Setting) -> bool:
 
 
 def sweep(vocabulary: int) -> list[Setting]:
-    """Each method across its range."""
-    grids = {name: list(stage.sweep) for name, stage in STAGES.items() if stage.sweep}
+    """Returns settings that run each method across its range."""
+    grids = {name: list(allowed.sweep) for name, allowed in RANGES.items() if allowed.sweep}
     grids["top_k"] = [k for k in grids["top_k"] if k < vocabulary]
     return [{name: values} for name, values in grids.items()]
 

@@ -1,186 +1,166 @@
-"""The stages of a sampler. Each takes logits (..., V) and a value, and sets what it cuts to -inf.
+"""The formula of each stage that reads only the logits. Each takes logits (..., V), and sets what it cuts to -inf.
 
-A softmax follows whatever comes before it, so each stage sees the renormalised result of the last.
+A stage takes the softmax of the logits that it is given, so it sees the renormalised result of the stage before it.
 """
 
 import math
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from minigpt.decoding.declaring import SHARE, Option, Seen, Values, stage
+from minigpt.support.fast_paths import replaceable
 
 TOLERANCE = 1e-6  # so that 0.6 + 0.3 reaches 0.9, however it rounds
-TOP_H_TOKENS = 100  # as in transformers, the whole that top-h measures is this many of the likeliest
-MASSES = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
-FLOORS = (0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
+TOP_H_TOKENS = 100  # as in transformers, top-h measures the entropy of this many of the likeliest
 
 
-def _why_temperature(seen: Seen, t: float) -> str:
-    if t == 0:
-        return "takes the likeliest token"
-    return f"divides the logits by {t:g}, which {'sharpens' if t < 1 else 'flattens'} the distribution"
-
-
-@stage(
-    1.0,
-    Values(0, math.inf, (0, 3)),
-    _why_temperature,
-    "reshaping",
-    sweep=(0, 0.25, 0.5, 0.75, 0.9, 1, 1.25, 1.5, 2),
-    common=True,
-)
 def temperature(logits: Tensor, t: float) -> Tensor:
-    """Divides the logits. 0 is greedy."""
-    if t == 0:
-        return logits.masked_fill(~leader(logits), -math.inf)
-    # With the leader at 0 and t inside float32's range, nothing overflows into NaN.
-    return (logits - logits.amax(-1, keepdim=True)).div_(min(max(t, 1e-37), 1e37))
+    """Divides the logits by t. Under 1 that sharpens the distribution, and over 1 it flattens it."""
+    t = min(max(t, 1e-30), 1e30)  # with this, and the top logit at 0, float32 does not overflow
+    return (logits - logits.amax(-1, keepdim=True)) / t
 
 
-@stage(
-    None,
-    Values(1, math.inf, (0, 100), whole=True, off=(0, -1)),
-    lambda seen, k: f"keeps the {k} likeliest",
-    sweep=(1, 2, 3, 5, 10, 20, 50, 200, 1000),
-    common=True,
-)
+def greedy(logits: Tensor) -> Tensor:
+    """Keeps only the top token. This is temperature 0."""
+    return logits.masked_fill(~is_top_token(logits), -math.inf)
+
+
+@replaceable
 def top_k(logits: Tensor, k: int) -> Tensor:
-    """Keeps exactly the k likeliest tokens. 0 and -1 keep all."""
-    ranking = logits.argsort(dim=-1, descending=True, stable=True)  # stable: ties go to the lower id
+    """Keeps exactly the k likeliest tokens."""
+    ranking = logits.argsort(dim=-1, descending=True, stable=True)  # stable, so a tie goes to the lower id
     return logits.scatter(-1, ranking[..., k:], -math.inf)
 
 
-@stage(1.0, SHARE, lambda seen, p: f"keeps the likeliest until their mass reaches {p:g}", sweep=MASSES, common=True)
+@replaceable
 def top_p(logits: Tensor, p: float) -> Tensor:
-    """Keeps the likeliest tokens, until their mass reaches p."""
-    return _keep_mass(logits, logits, p)
+    """Keeps the likeliest tokens until their mass reaches p. The token that crosses p is the last one kept."""
+    ranking = logits.argsort(dim=-1, descending=True, stable=True)
+    return keep_mass(logits, ranking, p)
 
 
-@stage(
-    0.0,
-    SHARE,
-    lambda seen, p: f"needs {p:g} × the leader's {seen.top:.4f} = {p * seen.top:.4f}",
-    sweep=FLOORS,
-    common=True,
-)
 def min_p(logits: Tensor, p: float) -> Tensor:
-    """Keeps tokens with at least p times the leader's probability."""
-    return F.threshold(logits - logits.amax(-1, keepdim=True), math.log(p) - TOLERANCE, -math.inf, inplace=True)
+    """Keeps the tokens that have at least p times the top token's probability."""
+    floor = logits.amax(-1, keepdim=True) + (math.log(p) - TOLERANCE)  # a ratio of probabilities is a gap in logits
+    return logits.masked_fill(logits < floor, -math.inf)
 
 
-@stage(
-    1.0,
-    SHARE,
-    lambda seen, p: f"keeps those nearest in surprise to the entropy, {seen.entropy:.3f}, up to a mass of {p:g}",
-    sweep=MASSES,
-)
+@replaceable
 def typical_p(logits: Tensor, p: float) -> Tensor:
-    """Keeps the tokens whose surprise is nearest to the entropy, until their mass reaches p."""
-    return _keep_mass(logits, typicality(logits), p)
+    """Keeps the tokens whose surprise, −log p, is nearest to the entropy, until their mass reaches p."""
+    ranking = distance_from_entropy(logits).argsort(dim=-1, stable=True)
+    return keep_mass(logits, ranking, p)
 
 
-@stage(0.0, Values(0, 1, (0, 0.2)), lambda seen, epsilon: f"needs a probability of {epsilon:g}", sweep=FLOORS)
 def epsilon_cutoff(logits: Tensor, epsilon: float) -> Tensor:
-    """Keeps tokens with a probability of at least ε."""
+    """Keeps the tokens with a probability of at least ε."""
     return keep(logits, logits.softmax(-1) >= epsilon * (1 - TOLERANCE))
 
 
-def _why_eta(seen: Seen, eta: float) -> str:
-    return f"needs min(η, √η · exp(−{seen.entropy:.3f})) = {min(eta, eta**0.5 * math.exp(-seen.entropy)):.4f}"
-
-
-@stage(0.0, Values(0, 1, (0, 0.2)), _why_eta, sweep=FLOORS)
 def eta_cutoff(logits: Tensor, eta: float) -> Tensor:
-    """Keeps tokens with a probability of at least min(η, √η · exp(−entropy))."""
+    """Keeps the tokens with a probability of at least min(η, √η · exp(−entropy))."""
     floor = (eta**0.5 * torch.exp(-entropy(logits))).clamp(max=eta)
     return keep(logits, logits.softmax(-1) >= floor * (1 - TOLERANCE))
 
 
-@stage(
-    0.0,
-    Values(0, math.inf, (0, 4)),
-    lambda seen, n: f"needs a logit within {n:g} × σ = {n * deviation(seen.logits).item():.2f} of the leader's",
-    sweep=(0.5, 1, 1.5, 2, 3),
-)
 def top_n_sigma(logits: Tensor, n: float) -> Tensor:
-    """Keeps tokens whose logits are within n standard deviations of the leader's."""
-    floor = logits.amax(-1, keepdim=True) - min(n, 1e30) * deviation(logits)
-    return torch.where(logits >= floor, logits, -math.inf)
+    """Keeps the tokens whose logits are within n standard deviations of the top logit."""
+    floor = logits.amax(-1, keepdim=True) - min(n, 1e30) * standard_deviation(logits)
+    return logits.masked_fill(logits < floor, -math.inf)
 
 
-@stage(
-    None,
-    Values(0, 1, (0, 1), above=True),
-    lambda seen, share: f"keeps the likeliest while their entropy is under {share:g} of the whole",
-    sweep=(0.4, 0.6, 0.8, 0.95),
-)
+@replaceable
 def top_h(logits: Tensor, share: float) -> Tensor:
-    """Keeps the likeliest tokens while their entropy stays under this share of the whole."""
+    """Keeps the likeliest tokens while their terms of the entropy, −p log p, add up to at most this share of it."""
     ranking = logits.argsort(dim=-1, descending=True, stable=True)[..., :TOP_H_TOKENS]
-    entropies = torch.special.entr(logits.gather(-1, ranking).softmax(-1)).cumsum(-1)
-    under = entropies <= share * entropies[..., -1:]
-    return keep(logits, torch.zeros_like(logits, dtype=torch.bool).scatter_(-1, ranking, under))
+    entropy_so_far = torch.special.entr(logits.gather(-1, ranking).softmax(-1)).cumsum(-1)
+    is_under = entropy_so_far <= share * entropy_so_far[..., -1:]
+    return keep(logits, torch.zeros_like(logits, dtype=torch.bool).scatter(-1, ranking, is_under))
 
 
-def _why_xtc(seen: Seen, chance: float) -> str:
-    rule = f"cuts all tokens of {seen.given['xtc_threshold']:g} or more but the least likely"
-    return rule if chance == 1 else f"{rule}, {chance:.0%} of the time. When it does"
+def xtc(logits: Tensor, threshold: float) -> Tensor:
+    """XTC, "exclude top choices", cuts all the tokens at or over the threshold but the least likely of them."""
+    is_over = logits.softmax(-1) >= max(threshold * (1 - TOLERANCE), 1e-37)
+    is_least = is_top_token(torch.where(is_over, -logits, -math.inf).flip(-1)).flip(-1)  # of equals, the highest id
+    return logits.masked_fill(is_over & ~is_least, -math.inf)
 
 
-@stage(
-    0.0,
-    SHARE,
-    _why_xtc,
-    sweep=(0.1, 0.5, 1),
-    by_chance=True,
-    also=[Option("xtc_threshold", 0.1, Values(0, 1, (0, 0.5)), "The probability from which XTC cuts a token.")],
-)
-def xtc_probability(logits: Tensor, chance: float, xtc_threshold: float) -> Tensor:
-    """XTC: this often, cuts all tokens at or over the threshold but the least likely of them."""
-    over = logits.softmax(-1) >= max(xtc_threshold * (1 - TOLERANCE), 1e-37)
-    least = leader(torch.where(over, -logits, -math.inf).flip(-1)).flip(-1)  # of equals, the last in the ranking
-    return logits.masked_fill(over & ~least, -math.inf)
+def mixture(heads: Tensor, tails: Tensor, chance: float) -> Tensor:
+    """Returns the logits of drawing from `heads` with this chance, and otherwise from `tails`."""
+    return torch.logaddexp(heads.log_softmax(-1) + math.log(chance), tails.log_softmax(-1) + math.log1p(-chance))
 
 
-def keep(logits: Tensor, kept: Tensor) -> Tensor:
-    """Cuts all but the tokens marked in `kept`. Where that would leave none, the leader stays."""
-    return or_leader(logits, torch.where(kept, logits, -math.inf))
+def dynatemp(logits: Tensor, t: float, width: float, exponent: float, candidates: Tensor) -> Tensor:
+    """Divides the logits by a temperature within t ± width: low where the entropy is low, and high where it is high."""
+    moved = dynamic_temperature(logits, t, width, exponent, candidates)
+    scaled = (logits - logits.amax(-1, keepdim=True)) / moved.clamp(1e-30, 1e30)
+    return scaled if moved.all() else torch.where(moved == 0, greedy(scaled), scaled)
 
 
-def or_leader(logits: Tensor, cut: Tensor) -> Tensor:
-    """`cut`, with the leader of `logits` put back in each row that has no token left."""
-    emptied = cut.amax(-1, keepdim=True) == -math.inf
-    return torch.where(emptied & leader(logits), logits, cut) if emptied.any() else cut
+def dynamic_temperature(logits: Tensor, t: float, width: float, exponent: float, candidates: Tensor) -> Tensor:
+    """Returns dynatemp's temperature (..., 1). The entropy can be at most the log of the number of candidates."""
+    share = (entropy(logits) / candidates.clamp(min=2).log()).clamp(0, 1)
+    low = max(0, min(t, 1e30) - width)
+    high = min(t, 1e30) + width
+    return low + (high - low) * share**exponent
 
 
-def leader(logits: Tensor) -> Tensor:
-    """Marks the likeliest token."""
+def count_candidates(candidates: Tensor, stage: str, before: Tensor, after: Tensor, k: int | None) -> Tensor:
+    """Returns how many candidates (..., 1) llama.cpp has after a filter, which only dynatemp needs to know.
+
+    Most of its filters drop what they cut. Top-n-sigma only sets it to -inf, so it counts until a later filter drops it.
+    """
+    left = (after > -math.inf).sum(-1, keepdim=True)
+    match stage:
+        case "top_n_sigma":
+            return candidates
+        case "top_k":
+            return candidates.clamp(max=min(k or 0, 2**62))
+        case "xtc_probability":
+            return candidates - ((before > -math.inf).sum(-1, keepdim=True) - left)
+        case _:
+            return left
+
+
+def mirostat(logits: Tensor, mu: Tensor) -> Tensor:
+    """Mirostat 2 keeps the tokens whose surprise is at most μ bits. `SamplerState.append` moves μ after each draw."""
+    return keep(logits, logits.log_softmax(-1) / -math.log(2) <= mu)
+
+
+def keep(logits: Tensor, is_kept: Tensor) -> Tensor:
+    """Cuts all but the marked tokens. In a row where that would leave none, the top token stays."""
+    return or_top_token(logits, torch.where(is_kept, logits, -math.inf))
+
+
+def or_top_token(before: Tensor, after: Tensor) -> Tensor:
+    """Returns `after`, with the top token of `before` put back in each row that has no token left."""
+    is_empty = after.amax(-1, keepdim=True) == -math.inf
+    return torch.where(is_empty, greedy(before), after) if is_empty.any() else after
+
+
+def keep_mass(logits: Tensor, ranking: Tensor, p: float) -> Tensor:
+    """Keeps tokens in the order of `ranking`, until their mass reaches p."""
+    mass = logits.softmax(-1).gather(-1, ranking).cumsum(-1)
+    is_enough = mass[..., :-1] >= (p - TOLERANCE) * mass[..., -1:]  # the mass before each token but the first
+    is_cut = torch.zeros_like(logits, dtype=torch.bool).scatter(-1, ranking[..., 1:], is_enough)
+    return logits.masked_fill(is_cut, -math.inf)
+
+
+def is_top_token(logits: Tensor) -> Tensor:
     return torch.arange(logits.shape[-1], device=logits.device) == logits.argmax(-1, keepdim=True)
 
 
 def entropy(logits: Tensor) -> Tensor:
-    """In nats, (..., 1)."""
-    log_probs = logits.log_softmax(-1).clamp_(min=-1e30)  # 0 · log 0 is 0, not NaN
-    return -log_probs.mul_(logits.softmax(-1)).sum(-1, keepdim=True)
+    """Returns the entropy (..., 1) in nats."""
+    log_probs = logits.log_softmax(-1).clamp(min=-1e30)  # so that 0 · log 0 is 0, and not NaN
+    return -(logits.softmax(-1) * log_probs).sum(-1, keepdim=True)
 
 
-def deviation(logits: Tensor) -> Tensor:
-    """The standard deviation (..., 1) of the logits that are not cut."""
-    marked = logits.nan_to_num(neginf=math.nan)
-    return (marked - marked.nanmean(-1, keepdim=True)).square_().nanmean(-1, keepdim=True).sqrt()
+def distance_from_entropy(logits: Tensor) -> Tensor:
+    return (logits.log_softmax(-1) + entropy(logits)).abs()
 
 
-def typicality(logits: Tensor) -> Tensor:
-    """Highest for the token whose surprise, −log p, is nearest to the entropy."""
-    return logits.log_softmax(-1).add_(entropy(logits)).abs_().neg_()
-
-
-def _keep_mass(logits: Tensor, score: Tensor, p: float) -> Tensor:
-    """Keeps tokens in order of `score`. The one that crosses p is the last kept."""
-    ranking = score.argsort(dim=-1, descending=True, stable=True)
-    mass = logits.softmax(-1).gather(-1, ranking).cumsum(-1)
-    reached = mass[..., :-1] >= (p - TOLERANCE) * mass[..., -1:]  # before the next token is added
-    cut = torch.zeros_like(logits, dtype=torch.bool).scatter_(-1, ranking[..., 1:], reached)
-    return logits.masked_fill(cut, -math.inf)
+def standard_deviation(logits: Tensor) -> Tensor:
+    """Returns the standard deviation (..., 1) of the logits that are not cut."""
+    uncut = logits.nan_to_num(neginf=math.nan)
+    return (uncut - uncut.nanmean(-1, keepdim=True)).square().nanmean(-1, keepdim=True).sqrt()

@@ -1,1 +1,3 @@
-"""Ids to logits: MiniGPT, its kernels and fast path, and other models behind the same interface."""
+"""Ids to logits: MiniGPT, and other models behind the same interface. Start with gpt.py."""
+
+from minigpt.models import fast  # noqa: F401 - it offers its fast forms

@@ -1,18 +1,37 @@
 """PyTorch modules behind the `Model` interface."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from minigpt.interfaces import Cache
 from minigpt.limits import InputError
-from minigpt.models.fast_forward import FastForward
-from minigpt.models.gpt import LayerCache, MiniGPT
+from minigpt.models.gpt import KVCache, MiniGPT
+from minigpt.support.fast_paths import replaceable
+
+
+@replaceable
+def for_whole_windows(model: MiniGPT) -> MiniGPT:
+    """Returns the model to call on whole windows, as training does. The fast form returns a twin with faster layers."""
+    return model
+
+
+@replaceable
+def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    """Returns the training loss: the mean of −log softmax(logits)[target], for logits (N, V)."""
+    return F.cross_entropy(logits, targets)
+
+
+@replaceable
+def new_kv_cache(model: MiniGPT) -> Cache:
+    return _KeysAndValues(model)
 
 
 class AnyModule:
-    """A module that maps ids (B, T) to logits (B, T, V). Logits past the vocabulary are padding."""
+    """Wraps a module that maps ids (B, T) to logits (B, T, V). Logits past the vocabulary are padding, and are dropped."""
 
     prefix: Sequence[int] = ()
 
@@ -23,19 +42,39 @@ class AnyModule:
     def __call__(self, ids: Tensor) -> Tensor:
         logits = self.module(ids.long().to(self.device))
         if not isinstance(logits, Tensor) or logits.shape[:-1] != ids.shape:
-            found = tuple(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
-            raise InputError(f"forward must map ids (B, T) to logits (B, T, V). It gave {found} for {(*ids.shape,)}.")
+            given = tuple(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
+            raise InputError(f"forward must map ids (B, T) to logits (B, T, V). It gave {given} for {(*ids.shape,)}.")
         return logits[..., : self.vocabulary].float().cpu()
 
     def new_cache(self) -> Cache:
-        return Rereading(self)
+        return _NoCache(self)
 
 
-class Rereading:
+class CachedGPT:
+    """Wraps a MiniGPT, which generates with a KV cache."""
+
+    prefix: Sequence[int] = ()
+
+    def __init__(self, gpt: MiniGPT) -> None:
+        self.gpt, self.context = gpt, gpt.context
+
+    def __call__(self, ids: Tensor) -> Tensor:
+        return self._on_whole_windows(ids)
+
+    def new_cache(self) -> Cache:
+        return new_kv_cache(self.gpt)
+
+    @cached_property
+    def _on_whole_windows(self) -> AnyModule:
+        return AnyModule(for_whole_windows(self.gpt), self.context)
+
+
+class _NoCache:
     """Remembers only the tokens, and reads them all again at every step."""
 
     def __init__(self, model: AnyModule) -> None:
-        self.model, self.ids = model, torch.empty(0, dtype=torch.long)
+        self.model = model
+        self.ids = torch.empty(0, dtype=torch.long)
 
     def feed(self, ids: Tensor) -> Tensor:
         self.ids = torch.cat((self.ids, ids), dim=1)
@@ -48,31 +87,25 @@ class Rereading:
         self.ids = self.ids.new_empty(0)
 
 
-class CachedGPT(AnyModule):
-    def __init__(self, gpt: MiniGPT) -> None:
-        super().__init__(gpt, gpt.context)
-        self.gpt = gpt
-
-    def new_cache(self) -> Cache:
-        return _KeysAndValues(self.gpt, self.device)
-
-
 class _KeysAndValues:
-    def __init__(self, gpt: MiniGPT, device: torch.device) -> None:
-        self.gpt, self.device = gpt, device
-        self.layers: list[LayerCache] = []
-        self.fast = FastForward(gpt) if FastForward.suits(gpt) else None
+    def __init__(self, gpt: MiniGPT) -> None:
+        self.gpt = gpt
+        self.device = next(gpt.parameters()).device
+        self.clear()
 
     def feed(self, ids: Tensor) -> Tensor:
-        if not self.layers or self.layers[0].keys.shape[0] != ids.shape[0]:
-            self.layers = self.gpt.new_cache(len(ids))
-        if self.fast:
-            return self.fast(ids, self.layers)
-        return self.gpt(ids.to(self.device), self.layers)[:, -1].float().cpu()
+        if self.ids.numel() and not all(cache.length for cache in self.caches):  # an ablated block keeps no keys
+            ids = torch.cat((self.ids, ids), dim=1)
+            self.clear()
+        self.ids: Tensor = torch.cat((self.ids, ids), dim=1)
+        return self.gpt(ids.to(self.device), self.caches)[:, -1].float().cpu()
 
     def select(self, rows: Tensor) -> None:
-        self.layers = [layer.select(rows.to(self.device)) for layer in self.layers]
+        self.ids = self.ids[rows]
+        for cache in self.caches:
+            if cache.length:
+                cache.keys, cache.values = cache.keys[rows], cache.values[rows]
 
     def clear(self) -> None:
-        for layer in self.layers:
-            layer.length = 0
+        self.ids = torch.empty(0, dtype=torch.long)
+        self.caches = [KVCache() for _ in self.gpt.blocks]

@@ -5,16 +5,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
 from minigpt.interfaces import Cache
 from minigpt.models.adapters import AnyModule
-from minigpt.models.kernels import product, suits_one_dnn
+from minigpt.support.fast_paths import replaceable
 
 CONTEXT_NAMES = ("max_position_embeddings", "max_seq_len", "max_target_positions")
 USUAL_CONTEXT = 2048  # for a model that states none
+
+
+@replaceable
+def call_module(module: Any, inputs: dict[str, Any]) -> Any:
+    return module(**inputs)
 
 
 class Pretrained(AnyModule):
@@ -35,22 +38,8 @@ class Pretrained(AnyModule):
 
     def run(self, inputs: dict[str, Any]) -> tuple[Tensor, Any]:
         """Returns the logits, and all that the module returned."""
-        with _QuickProducts():
-            output = self.module(**inputs)
+        output = call_module(self.module, inputs)
         return output.logits[..., : self.vocabulary].float().cpu(), output
-
-
-class _QuickProducts(TorchFunctionMode):
-    """Sends the module's large products to oneDNN, as MiniGPT's go. The module itself stays as it is."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is F.linear and not kwargs and not torch.is_grad_enabled() and suits_one_dnn(*args[:2]):
-            return product(*args)
-        if func is torch.addmm and not kwargs and not torch.is_grad_enabled():  # as GPT-2 spells it
-            bias, x, weight = args
-            if bias.ndim == 1 and suits_one_dnn(x, weight):
-                return product(x, weight.T, bias)
-        return func(*args, **kwargs or {})
 
 
 class _TransformersCache:

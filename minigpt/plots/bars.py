@@ -8,9 +8,9 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
-import torch
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
@@ -22,14 +22,14 @@ from torch import Tensor
 
 from minigpt.plots import Picture
 from minigpt.plots.fonts import drawable, families_for, make_literal
-from minigpt.support.display import show_line, show_token
+from minigpt.support.display import show_line
 
 INK = "#1a1a1a"
 FAINT = "#767676"
 TRACK = "#eeeeee"
 BAR = "#4c8ec9"
 TRUTH = "#d1372c"
-MOST_TOKENS = 10
+MOST_TAILS = 8
 MOST_PANELS = 36
 COLUMNS = 3
 
@@ -43,28 +43,26 @@ MARGIN = 0.15
 FONT_SIZE = 0.15
 
 
+class Tail(NamedTuple):
+    probs: Tensor
+    is_kept: Tensor
+
+
 def draw_bars(
     title: str,
-    tokens: Sequence[str],
-    probs: Mapping[str, Tensor],
-    truth: Tensor | None = None,
-    before: Tensor | None = None,
+    names: Sequence[str],
+    panels: Mapping[str, Sequence[float]],
+    truth: Sequence[float] | None = None,
+    tails: tuple[Tensor, Mapping[str, Tail]] | None = None,
 ) -> Figure:
-    """Returns a figure with one panel of bars per entry of `probs`, which maps a label to probabilities (V,).
+    """Returns a figure with a panel of bars per label in `panels`, which gives a probability for each of the names.
 
-    `truth` (V,) is marked on each bar. `before` (V,) is the distribution before sampling: it adds a first panel,
-    and a plot of the tail below the bars.
+    `truth` is marked on each bar. `tails` holds the model's probabilities (V,) and each setting's, to plot by rank.
     """
-    if before is not None:
-        probs = {"before": before, **probs}
-    labels = list(probs)[:MOST_PANELS]
-    if len(probs) > MOST_PANELS:
+    labels = list(panels)[:MOST_PANELS]
+    if len(panels) > MOST_PANELS:
         title += f" (first {MOST_PANELS} settings)"
-    distributions = [probs[label] for label in labels]
-    if truth is not None:
-        distributions.append(truth)
-    names, values = _rows(tokens, torch.stack(distributions))
-
+    names = [name[:20] for name in names]
     name_width = max(_text_width(name) for name in names) + 0.08
     panel_width = name_width + TRACK_WIDTH + VALUE_WIDTH
     panel_height = HEADING_HEIGHT + ROW_HEIGHT * len(names)
@@ -81,35 +79,35 @@ def draw_bars(
         left = MARGIN + panel % COLUMNS * panel_width + name_width
         top = MARGIN + 0.25 + panel // COLUMNS * panel_height + HEADING_HEIGHT
         sheet.write(show_line(label), left, top - 0.14, room=TRACK_WIDTH + VALUE_WIDTH)
-        for row, (name, p) in enumerate(zip(names, values[panel], strict=True)):
+        for row, (name, p) in enumerate(zip(names, panels[label], strict=True)):
             y = top + (row + 0.5) * ROW_HEIGHT
             sheet.write(name, left - 0.08 - _text_width(name), y)
             sheet.box(left, y, TRACK_WIDTH, 0.7 * ROW_HEIGHT, TRACK)
             sheet.box(left, y, TRACK_WIDTH * p, 0.7 * ROW_HEIGHT, BAR)
             number = "0" if p == 0 else "<.01" if p < 0.005 else f"{p:.2f}"
             sheet.write(number, left + TRACK_WIDTH + 0.06, y, INK if p >= 0.005 else FAINT)
-            if truth is not None and values[-1][row] > 0:
-                sheet.box(left + TRACK_WIDTH * values[-1][row] - 0.015, y, 0.03, 0.9 * ROW_HEIGHT, TRUTH)
-    if before is None:
+            if truth is not None and truth[row] > 0:
+                sheet.box(left + TRACK_WIDTH * truth[row] - 0.015, y, 0.03, 0.9 * ROW_HEIGHT, TRUTH)
+    if tails is None:
         return sheet.figure(width, height)
     figure = sheet.figure(width, height + TAIL_HEIGHT)
-    _draw_tail(figure, before, {label: probs[label] for label in labels[1:9]})
+    _draw_tail(figure, *tails)
     return figure
 
 
-def _draw_tail(figure: Figure, before: Tensor, probs: Mapping[str, Tensor]) -> None:
+def _draw_tail(figure: Figure, before: Tensor, tails: Mapping[str, Tail]) -> None:
     """Plots probability against rank on log axes. A dot marks the last token that each setting keeps."""
     width, height = figure.get_size_inches()
     axes = figure.add_axes((0.8 / width, 0.55 / height, 1 - 2.5 / width, (TAIL_HEIGHT - 0.7) / height))
     ranking = before.argsort(descending=True, stable=True)
     ranks = np.unique(np.geomspace(1, int((before > 0).sum()), 400).round().astype(int))
     axes.loglog(ranks, before[ranking][ranks - 1], color=FAINT, linewidth=3, alpha=0.5, label="before")
-    for label, after in probs.items():
+    for label, (after, is_kept) in list(tails.items())[:MOST_TAILS]:
         last = int(after[ranking].nonzero()[-1]) + 1
         shown = np.append(ranks[ranks < last], last)
         values = after[ranking][shown - 1].numpy()
         values = np.where(values > 0, values, np.nan)  # a cut token leaves a gap in the line
-        name = f"{show_line(label)[:18]}: {int((after > 0).sum()):,}"
+        name = f"{show_line(label)[:18]}: {int(is_kept.sum()):,}"
         axes.loglog(shown, values, "o-", markevery=[-1], markersize=4, linewidth=1, label=name)
     axes.set(xlabel="rank", ylabel="probability", ylim=(max(1e-10, axes.get_ylim()[0]), 1.5))
     axes.spines[["right", "top"]].set_visible(False)
@@ -125,16 +123,6 @@ def pixels(figure: Figure) -> NDArray[np.uint8]:
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     return np.asarray(canvas.buffer_rgba())[..., :3]
-
-
-def _rows(tokens: Sequence[str], probs: Tensor) -> tuple[list[str], list[list[float]]]:
-    """Returns the rows' names and each distribution's values. Unlikely tokens of a large vocabulary share one row."""
-    if len(tokens) <= MOST_TOKENS:
-        return [show_token(token)[:20] for token in tokens], probs.tolist()
-    ranking = probs.sum(0).argsort(descending=True, stable=True)
-    shown, rest = ranking.tensor_split([MOST_TOKENS - 1])
-    values = torch.cat((probs[:, shown], probs[:, rest].sum(1, keepdim=True)), dim=1)
-    return [show_token(tokens[i])[:20] for i in shown.tolist()] + ["rest"], values.tolist()
 
 
 @lru_cache(maxsize=4096)

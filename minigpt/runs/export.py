@@ -18,8 +18,7 @@ from torch import Tensor
 
 from minigpt.corpora.tokenizer import WORD, Vocabulary
 from minigpt.limits import InputError
-from minigpt.models.gpt import ROTARY_BASE, MiniGPT, Shape
-from minigpt.models.kernels import RMS_EPSILON
+from minigpt.models.gpt import RMS_EPSILON, ROTARY_BASE, MiniGPT, Shape
 from minigpt.runs.checkpoint import KEY
 from minigpt.runs.trained import TrainedRun
 from minigpt.support.files import write_output
@@ -111,7 +110,7 @@ def _weights(model: MiniGPT, added_tokens: int) -> dict[str, Tensor]:
             "self_attn.q_proj": reads(halves(q)),
             "self_attn.k_proj": reads(halves(k)),
             "self_attn.v_proj": reads(v),
-            "self_attn.o_proj": writes(ours[f"blocks.{i}.mix.weight"]),
+            "self_attn.o_proj": writes(ours[f"blocks.{i}.projection.weight"]),
             "mlp.fc1": reads(ours[f"blocks.{i}.up.weight"]),
             "mlp.fc2": writes(ours[f"blocks.{i}.down.weight"]),
         }

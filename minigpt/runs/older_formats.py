@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from minigpt.corpora import splitting
-from minigpt.corpora.framing import Framing
 from minigpt.corpora.listing import PLAIN, Listing, kind_of, list_files, walk
 from minigpt.corpora.parts import Parts
 from minigpt.corpora.text import USUAL_SAMPLE_LENGTH, Text
 from minigpt.corpora.tokenizer import Vocabulary, normalise
+from minigpt.interfaces import Framing
 from minigpt.limits import InputError
 from minigpt.support.own_files import is_export, is_samples_log
 from minigpt.support.streams import Purpose, stream
@@ -43,6 +43,8 @@ def upgrade_checkpoint(checkpoint: dict[str, Any], key: str) -> dict[str, Any]:
             "lead_in": _lead_in(about["tokens"]),
             "sample_length": USUAL_SAMPLE_LENGTH,
         }
+        weights = {name.replace(".mix.", ".projection."): weight for name, weight in checkpoint["state_dict"].items()}
+        checkpoint = checkpoint | {"state_dict": weights}
         about = about | {"format": 3, "text": text, "config": about["config"] and upgrade_config(about["config"])}
     return checkpoint | {key: about}
 

@@ -1,15 +1,14 @@
 """What a run and its export have in common: our own tokenizer, and how its texts begin and end."""
 
-from minigpt.corpora.framing import Framing
 from minigpt.corpora.parts import END_CHARACTERS, units_of
 from minigpt.corpora.reading import Contents
 from minigpt.corpora.splitting import framed, lines_of
 from minigpt.corpora.text import windows_of
 from minigpt.corpora.tokenizer import Vocabulary, normalise
 from minigpt.corpora.windows import Validation
-from minigpt.decoding.prompt import Prompt
+from minigpt.decoding.prompt import Prompt, own_prompt
+from minigpt.interfaces import Framing
 from minigpt.runs.run import Run
-from minigpt.scores.prompting import prepare
 
 
 class OwnTokensRun(Run):
@@ -26,7 +25,7 @@ class OwnTokensRun(Run):
         return self.end_character == END_CHARACTERS["list"]
 
     def encode_prompt(self, text: str) -> Prompt:
-        return prepare(text, self.tokenizer, self.framing, self.as_model())
+        return own_prompt(text, self.tokenizer, self.framing, self.as_model())
 
     def clean(self, text: str) -> str:
         return self.tokenizer.spelled(text)

@@ -6,13 +6,13 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from minigpt.corpora.framing import Framing
 from minigpt.corpora.pretrained_tokenizer import PretrainedTokenizer
 from minigpt.corpora.tokenizer import Vocabulary
 from minigpt.corpora.windows import Validation, consecutive
 from minigpt.decoding import settings
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sampler import Sampler
+from minigpt.interfaces import Framing
 from minigpt.limits import InputError
 from minigpt.models.pretrained import Pretrained
 from minigpt.runs.checkpoint import KEY
@@ -46,7 +46,7 @@ class TransformersRun(Run):
         return self.name
 
     def __repr__(self) -> str:
-        return f"Run({self.name!r}, parameters={sum(weight.numel() for weight in self.model.parameters())})"
+        return f"Run({self.name!r}, parameters={self.parameter_count})"
 
 
 class ExportedRun(TransformersRun, OwnTokensRun):
@@ -65,7 +65,7 @@ class ExportedRun(TransformersRun, OwnTokensRun):
 
 class PretrainedRun(TransformersRun):
     tokenizer: PretrainedTokenizer
-    usual_length = 24
+    scored_length = 24
 
     def __init__(self, name: str, model: Any, tokenizer: Any, chat: bool) -> None:
         super().__init__(name, model)
@@ -87,11 +87,13 @@ class PretrainedRun(TransformersRun):
     def encode_prompt(self, text: str) -> Prompt:
         """Splits the prompt as transformers does. With no prefix, an empty prompt becomes the start token."""
         if self.chat:
-            return Prompt(self.tokenizer.encode(self._in_chat_template(text), start=False), self.ends)
-        ids = self.tokenizer.encode(text) or list(self._empty_prompt_choices[:1])
+            ids = self.tokenizer.encode(self._in_chat_template(text), start=False)
+        else:
+            ids = self.tokenizer.encode(text) or list(self._empty_prompt_choices[:1])
         if not ids:
             raise InputError(f"{self.name} has no token to start from. Give a --prompt.")
-        return Prompt(ids, self.ends)
+        prefix = self.tokenizer.prefix if text or self.chat else ids
+        return Prompt(ids, self.tokenizer, self.ends, lead_in=len(prefix) if ids[: len(prefix)] == prefix else 0)
 
     def _in_chat_template(self, text: str) -> str:
         turns = [{"role": "user", "content": text}]

@@ -7,22 +7,25 @@ from typing import Any
 
 import torch
 
-from minigpt.corpora.framing import Framing
 from minigpt.corpora.language import BUILT_IN, Language
 from minigpt.corpora.listing import PLAIN, RECORDS, kind_of, walk
 from minigpt.corpora.parts import END_CHARACTERS
 from minigpt.corpora.text import Text
 from minigpt.decoding import settings
 from minigpt.decoding.prompt import Prompt
+from minigpt.decoding.sample import Length
 from minigpt.decoding.sampler import Sampler
+from minigpt.interfaces import Framing
 from minigpt.limits import InputError
 from minigpt.models.adapters import CachedGPT
 from minigpt.models.gpt import MiniGPT, Shape
+from minigpt.models.weights import model_from
 from minigpt.runs.checkpoint import KEY, identity, text_of, tokenizer_of
 from minigpt.runs.own_tokens import OwnTokensRun
+from minigpt.scores.inspection import inspect_samples
 from minigpt.scores.moments import Means
 from minigpt.scores.per_token import TokenScorer
-from minigpt.scores.written import write_samples
+from minigpt.searches.writing import Writer
 
 
 class TrainedRun(OwnTokensRun):
@@ -34,7 +37,7 @@ class TrainedRun(OwnTokensRun):
         if self._about["text"]:
             self.sample_length = self._about["text"]["sample_length"]
         self.config: dict[str, Any] = self._about["config"] or {}
-        self.model = MiniGPT.from_weights(Shape(**self._about["shape"]), checkpoint["state_dict"])
+        self.model = model_from(Shape(**self._about["shape"]), checkpoint["state_dict"])
         # Loading imports no code, so settings with a user's stage are left out.
         built_in = [s for s in self._about.get("samplers", settings.DEFAULT) if not settings.names_code(s)]
         self.samplers = settings.samplers_from(built_in or [{}])
@@ -54,19 +57,19 @@ class TrainedRun(OwnTokensRun):
         end = END_CHARACTERS[self._about["text"]["layout"]]
         return Framing(tuple(self._about["text"]["lead_in"]), self.tokenizer.ids[end] if end else None)
 
-    def own_scores(self, samplers: Sequence[Sampler], prompt: Prompt, windows: int | None) -> tuple[Means, list[Means]]:
+    def own_scores(
+        self, samplers: Sequence[Sampler], prompt: Prompt, windows: int | None, seed: int
+    ) -> tuple[Means, list[Means]]:
         model = self.as_model()
         if self.language:
             return TokenScorer(self.language.validation(model.context, windows), samplers)(model)
-        text, count = self._text(), 256 if self.is_list else 8
-        written = (
-            write_samples(model, self.tokenizer, text, prompt, samplers, count, max(256, self.sample_length))
-            if samplers
-            else []
-        )
-        return TokenScorer(text.validation(model.context), vocabulary=len(self.tokenizer))(model)[0], [
-            dict(each.scores) for each in written
+        text = self._text()
+        loss, _ = TokenScorer(text.validation(model.context), vocabulary=len(self.tokenizer))(model)
+        count, length = 256 if self.is_list else 8, Length(max(256, self.sample_length))
+        samples = [
+            [sample.text for sample in Writer(model, prompt, each, length, seed).write(count)] for each in samplers
         ]
+        return loss, [dict(each.scores) for each in inspect_samples(samples, text, prompt)]
 
     def same_corpus(self, other: "TrainedRun") -> bool:
         return identity(self._about) == identity(other._about)
@@ -98,6 +101,5 @@ class TrainedRun(OwnTokensRun):
 
     def __repr__(self) -> str:
         corpus = self.language.name if self.language else Path(self._about["text"]["path"]).name
-        parameters = sum(weight.numel() for weight in self.model.parameters())
-        model = f"block={self.model.shape.block!r}, parameters={parameters}"
+        model = f"block={self.model.shape.block!r}, parameters={self.parameter_count}"
         return f"Run({str(self.path)!r}, corpus={corpus!r}, step={self.step}, {model})"

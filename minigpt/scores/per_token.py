@@ -1,84 +1,87 @@
-"""How far a model, and each sampler on top of it, is from the truth at one token. docs/scores.md explains each.
+"""The per-token scores of a model, and of each sampler on top of it, over fixed windows of a corpus."""
 
-t is the truth, m the model's softmax, and q what a sampler makes of the model's logits.
-"""
-
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from minigpt.corpora.windows import Validation
 from minigpt.decoding.sampler import Sampler
+from minigpt.decoding.state import SamplerState
 from minigpt.interfaces import Model
-from minigpt.scores.meanings import PER_TOKEN
+from minigpt.scores import definitions
 from minigpt.scores.moments import Means, undefined
+from minigpt.scores.names import PER_TOKEN
 
 Scores = dict[str, Tensor]  # each holds a value for every position, (N, T)
 
 
 def losses(logits: Tensor, batch: Validation) -> Scores:
     """On text, a token's loss is shared out over its characters, which are its weight."""
-    log_m = logits.float().log_softmax(-1)
-    if not batch.has_truth:
-        return {
-            "loss": -log_m.gather(-1, batch.targets.long().unsqueeze(-1)).squeeze(-1)
-            / batch.weights.float().clamp(min=1e-9)
-        }
-    t = batch.targets
-    log_t = t.clamp(min=1e-37).log()
-    floor, kl = -(t * log_t).sum(-1), F.relu((t * (log_t - log_m)).sum(-1))
-    return {"loss": floor + kl, "floor": floor, "kl": kl}
-
-
-def distances(q: Tensor, t: Tensor) -> Scores:
-    # The sign of a probability is 1 or 0, and multiplies faster than a mask.
-    return {"tv": tv(q, t), "impossible": (q - q * t.sign()).sum(-1), "lost": (t - t * q.sign()).sum(-1)}
-
-
-def tv(q: Tensor, t: Tensor) -> Tensor:
-    return (q - t).abs_().sum(-1) / 2
+    log_probs = logits.float().log_softmax(-1)
+    if batch.has_truth:
+        return definitions.losses(batch.targets.log(), log_probs)
+    surprise = -log_probs.gather(-1, batch.targets.long().unsqueeze(-1)).squeeze(-1)
+    return {"loss": surprise / batch.weights.float().clamp(min=1e-9)}
 
 
 class TokenScorer:
     """Measures models on one fixed set of windows. Each mean comes with a standard error, as `<score>_se`."""
 
     def __init__(self, windows: Validation, samplers: Sequence[Sampler] = (), vocabulary: int = 1) -> None:
-        self.batches, self.weights, self.samplers = windows.batches(vocabulary=vocabulary), windows.weights, samplers
-        self._ideal: dict[Sampler, Means] = {}
+        self.batches = windows.batches(vocabulary=vocabulary)
+        self.weights = windows.weights
+        self.has_truth = windows.has_truth
+        self.samplers = samplers
+        self._ideal: dict[Sampler, Means] = {}  # it does not depend on the model, so each epoch uses it again
 
     @torch.inference_mode()
     def __call__(self, model: Model) -> tuple[Means, list[Means]]:
-        """The model's scores, and those of each sampler, which text has none of."""
-        logits = (model(batch.inputs) for batch in self.batches)
-        if not self.batches[0].has_truth:
-            return self._means(lambda batch: losses(next(logits), batch)), [{} for _ in self.samplers]
-        kept = list(logits)
-        overall = self._means(losses, kept)
-        return overall, [self._of_sampler(sampler, kept) for sampler in self.samplers]
+        """Returns the model's scores, and each sampler's. A text has no truth, so there a sampler has none."""
+        if not self.has_truth:
+            return self._means(losses(model(batch.inputs), batch) for batch in self.batches), [
+                {} for _ in self.samplers
+            ]
+        logits = [model(batch.inputs) for batch in self.batches]
+        log_truths = [batch.targets.log() for batch in self.batches]
+        overall = self._means(map(losses, logits, self.batches))
+        return overall, [self._of_sampler(sampler, logits, log_truths) for sampler in self.samplers]
 
-    def _of_sampler(self, sampler: Sampler, logits: list[Tensor]) -> Means:
-        def q(rows: Tensor, batch: Validation) -> Tensor:
-            if not sampler.reads_history:
-                return sampler.probs(rows)
-            each = [sampler.probs(rows[:, t], batch.inputs[:, : t + 1]) for t in range(rows.shape[1])]
-            return torch.stack(each, dim=1)
-
-        if sampler.search:  # it has no distribution for one token
+    def _of_sampler(self, sampler: Sampler, logits: list[Tensor], log_truths: list[Tensor]) -> Means:
+        if not sampler.has_token_probs:
             return undefined(PER_TOKEN)
         if sampler not in self._ideal:
-            self._ideal[sampler] = self._means(lambda b: {"tv_ideal": tv(q(b.targets.log(), b), b.targets)})
-        return self._means(lambda rows, b: distances(q(rows, b), b.targets), logits) | self._ideal[sampler]
+            self._ideal[sampler] = self._means(
+                {"tv_ideal": definitions.tv(log_t, _sampled(sampler, log_t, batch))}
+                for log_t, batch in zip(log_truths, self.batches, strict=True)
+            )
+        distances = (
+            definitions.distances(log_t, _sampled(sampler, rows, batch))
+            for log_t, rows, batch in zip(log_truths, logits, self.batches, strict=True)
+        )
+        return self._means(distances) | self._ideal[sampler]
 
-    def _means(self, score: Callable[..., Scores], *inputs: list[Tensor]) -> Means:
-        parts = list(map(score, *inputs, self.batches))
-        positions = self.weights.sum(1, dtype=torch.float64)  # (N,)
-        draws = self.weights[:, 0].sum().item() if self.batches[0].has_truth else len(self.weights)
+    def _means(self, scores_by_batch: Iterable[Scores]) -> Means:
+        """Returns each score's weighted mean. Its standard error treats the windows as the independent draws."""
+        parts = list(scores_by_batch)
+        window_weights = self.weights.sum(1, dtype=torch.float64)  # (N,)
+        draws = self.weights[:, 0].sum().item() if self.has_truth else len(self.weights)
         means: Means = {}
         for name in parts[0]:
-            windows = (torch.cat([part[name] for part in parts]) * self.weights).sum(1) / positions
-            mean = windows @ positions / positions.sum()
-            variance = (windows - mean).square() @ positions / positions.sum()
-            means[name], means[f"{name}_se"] = mean.item(), (variance / max(draws - 1, 1)).sqrt().item()
+            by_window = (torch.cat([part[name] for part in parts]) * self.weights).sum(1) / window_weights
+            mean = by_window @ window_weights / window_weights.sum()
+            variance = (by_window - mean).square() @ window_weights / window_weights.sum()
+            means[name] = mean.item()
+            means[f"{name}_se"] = (variance / max(draws - 1, 1)).sqrt().item()
         return means
+
+
+def _sampled(sampler: Sampler, logits: Tensor, batch: Validation) -> Tensor:
+    """Returns the sampler's log-probabilities (N, T, V). A penalty's history is the window up to each position."""
+    if not sampler.reads_history:
+        return sampler.process(logits, SamplerState.for_logits(sampler, logits, None)).log_softmax(-1)
+    positions = range(logits.shape[1])
+    processed = [
+        sampler.process(logits[:, t], SamplerState(sampler, batch.inputs[:, : t + 1].long())) for t in positions
+    ]
+    return torch.stack(processed, dim=1).log_softmax(-1)

@@ -5,10 +5,12 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from minigpt.decoding.options import SEARCHES
 from minigpt.decoding.sampler import Sampler
+from minigpt.decoding.user_stages import name_of
 from minigpt.limits import InputError
 from minigpt.plots.curves import Point, draw_curves
-from minigpt.scores.meanings import MEANINGS, of_the_truth
+from minigpt.scores.names import MEANINGS, of_the_truth
 
 
 def draw_sweep(
@@ -22,13 +24,16 @@ def draw_sweep(
     )
     curves: dict[str, list[tuple[list[float], Point]]] = {}
     for sampler, row in zip(samplers, rows, strict=True):
-        steps = [*sampler.steps, *filter(None, [sampler.search])]
-        values = [step.value for step in steps] or [1]
+        methods = [*sampler.stages, *(name for name in SEARCHES if name in sampler.setting)] or ["temperature"]
+        values = [getattr(sampler, each) if isinstance(each, str) else sampler.custom[each] for each in methods]
+        names = [each if isinstance(each, str) else name_of(each) for each in methods]
         if row[x] is not None and row[y] is not None:
             point = Point(row[x], row[y], row[f"{x}_se"], row[f"{y}_se"], ", ".join(f"{value:g}" for value in values))
-            curves.setdefault(" + ".join(step.name for step in steps) or "temperature", []).append((values, point))
+            curves.setdefault(" + ".join(names), []).append((values, point))
     if not curves:
         raise InputError(f"No setting has both {x} and {y}. Choose other --axes.")
-    ordered = {method: [point for _, point in sorted(points)] for method, points in curves.items()}
+    ordered = {
+        method: [point for _, point in sorted(points, key=lambda each: each[0])] for method, points in curves.items()
+    }
     truth = (of_the_truth(x, result["entropy"]), of_the_truth(y, result["entropy"]))
     return draw_curves(title, ordered, truth, f"{x}: {MEANINGS[x]}", f"{y}: {MEANINGS[y]}")

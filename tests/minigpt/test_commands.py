@@ -1,20 +1,20 @@
 import csv
 import functools
 import io
+import math
 import os
 import shlex
 import subprocess
 import sys
 from pathlib import Path, PureWindowsPath
 
-import numpy as np
 import pytest
 import torch
 from rich.cells import cell_len
 
 import minigpt
 from minigpt import commands
-from minigpt.plots import bars, lettering
+from minigpt.scores.estimating import across_runs
 from minigpt.support.display import for_windows
 from tests.conftest import SHORT, files_in, train
 
@@ -60,16 +60,10 @@ def test_tokens_stay_text_and_line_up(minigpt_command):
     assert len({cell_len(row) for row in rows}) == 1
 
 
-def test_a_character_is_drawn_or_named_but_never_a_box():
-    assert lettering.drawable("ığş\U0010fffd") == "ığşU+10FFFD"
-    images = [bars.pixels(bars.draw_bars("", [token], {"T=1": torch.ones(1)})) for token in "니는"]
-    assert not np.array_equal(*images)
-
-
 def test_score_sweeps_every_method(abc_run, minigpt_command):
     result = minigpt_command("score", abc_run, "--sweep", "--texts", 64, "--plot", "s.pdf", "--csv", "s.csv", "--json")
     rows = {row["label"]: row for row in result["samplers"]}
-    assert result["loss"] == pytest.approx(result["floor"] + result["kl"], abs=1e-6)
+    assert result["loss"] == pytest.approx(-(0.6 * math.log(0.6) + 0.4 * math.log(0.4)) / 3, abs=2e-4)
     assert (rows["greedy"]["tv"], rows["greedy"]["lost"]) == pytest.approx((0.1333, 0.1333), abs=1e-3)
     assert {
         "top_k=1",
@@ -90,6 +84,16 @@ def test_score_averages_runs(minigpt_command):
     a, b = (run["kl"] for run in result["runs"])
     assert a != b
     assert (result["kl"], result["kl_se"]) == pytest.approx(((a + b) / 2, abs(a - b) / 2))
+
+
+def test_the_error_of_a_mean_over_runs_is_at_least_the_sampling_error():
+    rows = [{"valid": value, "valid_se": 0.03} for value in (0.389, 0.390, 0.391)]
+    assert across_runs(rows)["valid_se"] == pytest.approx(0.03 / 3**0.5)
+
+
+def test_the_seed_reaches_the_scores_of_samples(text_run, minigpt_command):
+    flags = ["score", text_run, "--temperature", 0.5, "--texts", 2, "--json", "--seed"]
+    assert len({minigpt_command(*flags, seed)["samplers"][0]["repeated"] for seed in (0, 1)}) == 2
 
 
 def test_output_survives_a_cp1252_pipe_and_a_reader_that_leaves(text_run):

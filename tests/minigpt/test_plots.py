@@ -7,19 +7,19 @@ from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
 
 from minigpt.plots import fonts, save
-from minigpt.plots.bars import draw_bars, pixels
+from minigpt.plots.bars import Tail, draw_bars, pixels
 from minigpt.plots.curves import Point, draw_curves
 
 pytestmark = pytest.mark.filterwarnings("error:Glyph .* missing")
 
 
 def bars_with(text):
-    return draw_bars("", [text], {"T=1": torch.ones(1)})
+    return draw_bars("", [text], {"T=1": [1.0]})
 
 
 def tail_with(text):
     probs = torch.tensor([0.7, 0.3])
-    return draw_bars("", ["a", "b"], {text: probs}, before=probs)
+    return draw_bars("", ["a", "b"], {text: [0.7, 0.3]}, tails=(probs, {text: Tail(probs, probs > 0)}))
 
 
 def curves_with(text):

@@ -3,23 +3,24 @@ import { bar } from "./bars.js";
 import { h } from "./dom.js";
 
 export function choice(answer, chosen, force) {
-  const { rows, model, truths, outcomes } = answer;
-  const truth = Object.values(truths)[0];
-  const columns = [{ label: "model", probs: model, kind: "model" }];
+  const { truth, samplers: outcomes } = answer;
+  const rows = answer.tokens.map((name, i) => ({ name, id: answer.ids[i] ?? null, rank: answer.ranks[i] }));
+  const columns = [{ label: "model", probs: answer.softmax, kind: "model" }];
   outcomes.forEach(({ label, probs, stages, counts }, n) => {
     const kind = `setting-${n}`;
     const name = outcomes.length > 1 ? `${"AB"[n]}: ` : "";
     const steps = stages.length ? stages : [{ label, probs }];
     columns.push(...steps.map((stage, i) => ({ ...stage, kind, label: i ? `then ${stage.label}` : name + stage.label })));
-    if (counts) columns.push({ label: `${name}of 1,000 draws`, probs: counts.map((count) => count / 1000), counts, kind });
+    if (counts.some(Boolean)) columns.push({ label: `${name}of 1,000 draws`, probs: counts.map((count) => count / 1000), counts, kind });
   });
-  columns.push(...Object.entries(truths).map(([label, probs]) => ({ label, probs, kind: "truth" })));
+  if (truth) columns.push({ label: "truth", probs: truth, kind: "truth" });
+  if (String(answer.whole_truth) !== String(truth)) columns.push({ label: "whole truth", probs: answer.whole_truth, kind: "truth" });
 
   // A large vocabulary's top tokens have small probabilities, so its bars are scaled to the largest of them.
   const tokenCount = rows.filter(({ id }) => id !== null).length;
   const scale = tokenCount < rows.length ? Math.max(...columns.flatMap(({ probs }) => probs.slice(0, tokenCount))) : 1;
-  const cell = ({ probs, kept, counts, kind }, i) => {
-    const style = { kind: i < tokenCount ? kind : "rest", scale, cut: kept?.[i] === 0, text: counts?.[i] };
+  const cell = ({ probs, cut, counts, kind }, i) => {
+    const style = { kind: i < tokenCount ? kind : "rest", scale, cut: cut?.[i], text: counts?.[i] };
     return h("td", {}, bar(probs[i], { ...style, truth: kind !== "truth" && truth?.[i] }));
   };
   const row = ({ id, name, rank }, i) =>
@@ -45,7 +46,7 @@ export function choice(answer, chosen, force) {
       { id: "reasons" },
       outcomes.map(({ stages, beams }) => [
         stages.map(({ label, why }) => h("li", {}, h("b", {}, label), ` ${why}.`)),
-        beams.map(([text, p], i) => h("li", {}, `Beam ${i + 1}: `, h("code", {}, text), ` ${p.toPrecision(3)}`)),
+        beams.at(-2)?.slice(0, 8).map(({ text, p }, i) => h("li", {}, `Beam ${i + 1}: `, h("code", {}, text), ` ${p.toPrecision(3)}`)),
       ]),
       answer.notes.map((note) => h("li", {}, note)),
     ),

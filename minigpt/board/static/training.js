@@ -58,7 +58,7 @@ export function training() {
   function draw() {
     if (!data) return;
     const epoch = data.epochs[slider.value];
-    const labels = [...new Set(data.epochs.flatMap((each) => each.settings.map(({ label }) => label)))];
+    const labels = [...new Set(data.epochs.flatMap((each) => each.samplers.map(({ label }) => label)))];
     fill(epochLabel, `${epoch.epoch} of ${data.epochs.at(-1).epoch}, step ${epoch.step}`);
     if (!epoch.tokens) loadPicture({ run: run.value, step: epoch.step });
     fill(
@@ -70,7 +70,7 @@ export function training() {
         epoch.truth && h("span", {}, h("i", { class: "tick" }), " the truth"),
         epoch.marks && h("span", {}, h("mark", { class: epoch.marks }, "marked"), epoch.marks === "copied" ? " is copied from the training text" : " is a sample's first impossible character"),
       ),
-      h("div", { class: "cards" }, epoch.settings.map((setting) => card(setting, epoch, labels.indexOf(setting.label)))),
+      h("div", { class: "cards" }, epoch.samplers.map((setting) => card(setting, epoch, labels.indexOf(setting.label)))),
       !epoch.tokens && picture,
       h("h2", {}, "Scores by epoch"),
       h("p", { class: "key" }, labels.map((label, i) => h("span", {}, swatch(i), label))),

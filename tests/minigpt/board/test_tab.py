@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import minigpt
-from minigpt.decoding.sampler import OPTIONS
+from minigpt.decoding.options import RANGES
 from minigpt.runs.events import records
 from tests.conftest import SHORT, files_in, train
 from tests.minigpt.board.conftest import open_tab, serving
@@ -200,7 +200,7 @@ def test_two_settings_write_the_commands_samples_and_a_token_shows_its_choice(pl
 
 
 def test_every_option_has_a_slider_and_the_theme_is_followed(playground):
-    assert sorted(playground.eval_on_selector_all(".control [name]", "all => all.map(x => x.name)")) == sorted(OPTIONS)
+    assert sorted(playground.eval_on_selector_all(".control [name]", "all => all.map(x => x.name)")) == sorted(RANGES)
     playground.page.evaluate("document.body.classList.add('dark-mode')")
     expect(playground.locator("body")).to_have_css("background-color", "rgb(38, 40, 44)")
 

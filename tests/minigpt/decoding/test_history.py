@@ -15,36 +15,18 @@ from hypothesis import strategies as st
 import minigpt
 from benchmarks.sampler import WARPERS
 from minigpt import Sampler
-from minigpt.decoding.beam_search import at_length, beam_search
-from minigpt.decoding.generation import Chooser
-from minigpt.decoding.penalties import repeat_lengths
-from minigpt.decoding.prompt import Prompt
-from minigpt.decoding.sampler import OPTIONS
-from minigpt.decoding.window import Window
+from minigpt.decoding.options import RANGES
+from minigpt.decoding.sample import Length
+from minigpt.decoding.state import SamplerState
 from minigpt.models.adapters import CachedGPT
 from minigpt.runs.export import export
+from minigpt.searches.writing import Writer
 from tests.conftest import SHORT, train
-from tests.minigpt.decoding.test_sampler import options, orders, seeded, seeds
 from tests.runs import events
-from tests.tiny_models import random_gpt
+from tests.strategies import histories, in_transformers, seeded, seeds
+from tests.tiny_models import letters_prompt, random_gpt
 
 CASES = Path(__file__).parents[4] / "shared" / "cases"
-histories = st.lists(st.integers(0, 3), max_size=60)
-newer = st.fixed_dictionaries(
-    {},
-    optional={
-        "repetition_penalty": st.floats(0.5, 3),
-        "frequency_penalty": st.floats(-1, 1),
-        "presence_penalty": st.floats(-1, 1),
-        "dry_multiplier": st.floats(0.1, 3),
-        "penalty_last_n": st.integers(0, 20),
-        "no_repeat_ngram_size": st.integers(1, 4),
-        "top_n_sigma": st.floats(0.3, 3),
-        "xtc_probability": st.sampled_from([0.3, 1]),
-        "xtc_threshold": st.floats(0.001, 0.3),
-        "dynatemp_range": st.floats(0.1, 0.9),
-    },
-)
 
 
 @pytest.mark.skipif(not CASES.is_dir(), reason="The reference cases are not beside this checkout.")
@@ -94,22 +76,7 @@ def test_xtc_is_the_mixture_over_its_coin_of_all_that_follows():
     torch.testing.assert_close(mixed, 0.3 * heads + 0.7 * tails)
 
 
-@given(histories, st.sampled_from([1, 2, 5, math.inf]))
-def test_repeat_lengths_agree_with_a_plain_search(history, enough):
-    expected = [
-        max(n for n in range(j + 1) if history[j - n : j] == history[len(history) - n :]) for j in range(len(history))
-    ]
-    found = repeat_lengths(torch.tensor(history, dtype=torch.long), enough).tolist()
-    assert [min(n, enough) for n in found] == [min(n, enough) for n in expected]
-
-
-def test_a_very_long_loop_does_not_overflow():
-    probs = Sampler(dry_multiplier=0.8).probs(torch.zeros(3), [0, 1] * 100_000)
-    assert probs.tolist() == [0, 0.5, 0.5]
-    assert Sampler(dry_multiplier=0.8).probs(torch.zeros(1), [0] * 5000).tolist() == [1]
-
-
-@given(options, st.floats(0.5, 3), st.integers(1, 4), histories, st.sampled_from([5, 300, 5000]), seeds)
+@given(in_transformers, st.floats(0.5, 3), st.integers(1, 4), histories, st.sampled_from([5, 300, 5000]), seeds)
 def test_penalties_agree_with_transformers(setting, penalty, n, history, size, seed):
     setting = setting | {"repetition_penalty": penalty, "no_repeat_ngram_size": n}
     logits, ids = torch.randn(1, size, generator=seeded(seed), dtype=torch.float64) * 4, torch.tensor([history]).long()
@@ -118,29 +85,22 @@ def test_penalties_agree_with_transformers(setting, penalty, n, history, size, s
     torch.testing.assert_close(Sampler(**setting).probs(logits, ids), expected, atol=1e-5, rtol=1e-4)
 
 
-@given(options, newer, orders, histories, st.sampled_from([300, 5000]), seeds)
-def test_the_fast_path_equals_the_plain_one(setting, more, order, history, size, seed):
-    sampler = Sampler(**setting, **more, order=order)
-    logits = torch.randn(3, size, generator=seeded(seed), dtype=torch.float64) * 3
-    ids = torch.tensor([history]).long() + torch.tensor([[0], [100], [200]])
-    expected = sampler.probs(logits, ids)
-    torch.testing.assert_close(sampler(ids, logits).softmax(-1), expected, atol=1e-7, rtol=1e-5)
-    assert (expected.gather(1, sampler.sample(logits, seeded(), ids)[:, None]) > 0).all()
-
-
 @pytest.mark.parametrize("size", [12, 3000])
 def test_mirostat_follows_llama_cpps_update(size):
     sampler, cut_offs = Sampler(temperature=1.5, mirostat_tau=2, mirostat_eta=0.4), [4.0, 4.0]
-    chooser, ids = Chooser(sampler, [0]), torch.tensor([[0], [1]])
+    ids = torch.tensor([[0], [1]])
+    state = SamplerState(sampler, ids)
     for step in range(40):
         logits = torch.randn(2, size, generator=seeded(step)) * 3
-        draw = chooser.draw(logits, torch.rand(2, 1, dtype=torch.float64, generator=seeded(step)))
-        as_processor, ids = sampler(ids, logits).softmax(-1), torch.cat((ids, draw.tokens), 1)
+        ours = sampler.probs(logits, state)
+        tokens = ours.multinomial(1, generator=seeded(step))
+        state.append(tokens, ours)
+        as_processor, ids = sampler(ids, logits).softmax(-1), torch.cat((ids, tokens), 1)
         for i, probs in enumerate((logits / 1.5).softmax(-1)):
             kept = probs * ((-probs.log2() <= cut_offs[i]) | (probs == probs.max()))
-            torch.testing.assert_close(draw.choices.whole(size)[i].softmax(-1), kept / kept.sum())
+            torch.testing.assert_close(ours[i], kept / kept.sum())
             torch.testing.assert_close(as_processor[i], kept / kept.sum())
-            cut_offs[i] -= 0.4 * (-math.log2(kept[draw.tokens[i]] / kept.sum()) - 2)
+            cut_offs[i] -= 0.4 * (-math.log2(kept[tokens[i]] / kept.sum()) - 2)
 
 
 @pytest.mark.parametrize("setting", [{"mirostat_tau": 3}, {"num_beams": 2}])
@@ -149,7 +109,7 @@ def test_a_search_has_no_distribution_for_one_token(setting):
         Sampler(**setting).probs(torch.zeros(3))
 
 
-@pytest.mark.parametrize("name", OPTIONS)
+@pytest.mark.parametrize("name", RANGES)
 def test_a_value_out_of_range_is_refused_by_name(name):
     for value in (-2e6, math.nan, math.inf, "1", True):
         with pytest.raises(ValueError, match=name):
@@ -181,8 +141,10 @@ def test_beam_search_with_enough_beams_is_exhaustive_past_the_context(block, str
     for end in range(3, 7):
         first += stride if end - first > 4 else 0
         totals += model(texts[:, first:end])[:, -1].log_softmax(-1).gather(1, texts[:, end : end + 1])
-    found = beam_search(Window(CachedGPT(model), stride), Prompt(prompt), Sampler(num_beams=343), at_length(4))
-    assert found == texts[totals.argmax(), 3:].tolist()
+    (best,) = Writer(CachedGPT(model), letters_prompt(prompt), Sampler(num_beams=343), Length(4), stride=stride).write(
+        1
+    )
+    assert best.ids == texts[totals.argmax(), 3:].tolist()
 
 
 @pytest.mark.parametrize("setting", [{}, {"no_repeat_ngram_size": 2}, {"repetition_penalty": 1.5}])

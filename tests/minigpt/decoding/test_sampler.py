@@ -7,31 +7,11 @@ from hypothesis import strategies as st
 
 from benchmarks.sampler import WARPERS
 from minigpt import Sampler
-from minigpt.decoding.generation import Chooser
 from minigpt.decoding.settings import samplers_from
+from tests.strategies import in_transformers, orders, rough_logits, roughness, seeded, seeds
 
 INF = math.inf
-shares = st.floats(0.013, 0.987)
-options = st.fixed_dictionaries(
-    {},
-    optional={
-        "temperature": st.floats(0.2, 3),
-        "top_k": st.integers(1, 300),
-        "top_h": shares,
-        "top_p": shares,
-        "min_p": shares,
-        "typical_p": shares,
-        "epsilon_cutoff": st.floats(1e-5, 0.3),
-        "eta_cutoff": st.floats(1e-5, 0.3),
-    },
-)
-orders = st.sampled_from(["transformers", "vllm", "llama.cpp"])
 sizes = st.sampled_from([1, 2, 3, 7, 65, 1024, 1025, 5000, 50_257, 200_000])
-seeds = st.integers(0, 2**31)
-
-
-def seeded(seed=0):
-    return torch.Generator().manual_seed(seed)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +51,7 @@ def test_worked_examples(probs, setting, weights):
     torch.testing.assert_close(counts / 20_000, expected, atol=0.015, rtol=0)
 
 
-@given(options, sizes, seeds)
+@given(in_transformers, sizes, seeds)
 def test_probs_agree_with_transformers(setting, size, seed):
     logits = torch.randn(2, size, generator=seeded(seed), dtype=torch.float64) * 4
     theirs = logits
@@ -91,31 +71,9 @@ def assert_draws_follow(sampler, logits, draws, seed):
         assert (counts / draws - probs)[order].cumsum(0).abs().max() < 2.5 / draws**0.5
 
 
-def rough_logits(size, spread, ties, seed):
-    logits = torch.randn(size, generator=seeded(seed)) * spread
-    logits = logits.round() if ties else logits
-    logits[1::7] = -INF
-    return logits
-
-
-rough = (st.sampled_from([0.0, 0.3, 4.0]), st.booleans(), seeds)
-
-
-@given(options, orders, st.sampled_from([1, 2, 3, 7, 65, 256, 257, 4100]), *rough)
+@given(in_transformers, orders, st.sampled_from([1, 2, 3, 7, 65, 256, 257, 4100]), *roughness)
 def test_sample_draws_from_probs(setting, order, size, spread, ties, seed):
     assert_draws_follow(Sampler(**setting, order=order), rough_logits(size, spread, ties, seed), 2000, seed)
-
-
-@given(options, orders, st.sampled_from([257, 5000, 50_257, 200_000]), *rough)
-def test_on_a_long_row_each_random_number_draws_the_token_that_probs_gives_it(setting, order, size, spread, ties, seed):
-    sampler, logits = Sampler(**setting, order=order), rough_logits(size, spread, ties, seed)
-    probs = sampler.probs(logits).double()
-    uniforms, mass = torch.rand(8, dtype=torch.float64, generator=seeded(seed)), probs.cumsum(0) / probs.sum()
-    tokens = Chooser(sampler, []).draw(logits.expand(8, -1), uniforms[:, None]).tokens[:, 0]
-    slack = 1e-5 + 2 * probs[probs > 0].min().clamp(max=1e-4)  # a token at top-p's very edge may fall on either side
-    assert (logits[tokens] > -INF).all()
-    assert (mass[tokens] - probs[tokens] - slack <= uniforms).all()
-    assert (uniforms <= mass[tokens] + slack).all()
 
 
 @pytest.mark.parametrize(
@@ -172,7 +130,7 @@ def test_logits_that_allow_no_draw_raise(size, setting, fault):
             method(logits)
 
 
-@given(options, sizes)
+@given(in_transformers, sizes)
 def test_the_logits_and_the_global_random_state_are_left_alone(setting, size):
     logits = torch.randn(2, size, generator=seeded())
     before, state = logits.clone(), torch.get_rng_state()
@@ -203,9 +161,9 @@ def at_most(logits, p):
     return logits.masked_fill(logits.softmax(-1) > p, -INF)
 
 
-def test_a_users_stage_runs_in_both_paths():
-    sampler, logits = Sampler(top_k=3, custom={at_most: 0.5}), torch.tensor([0.6, 0.1, 0.25, 0.05]).log()
-    assert sampler.label == "top_k=3,at_most=0.5"
+def test_a_users_stage_runs_in_probs_and_sample():
+    sampler, logits = Sampler(top_k=2, custom={at_most: 0.5}), torch.tensor([0.6, 0.1, 0.25, 0.05]).log()
+    assert sampler.label == "top_k=2,at_most=0.5"
     torch.testing.assert_close(sampler.probs(logits), torch.tensor([0, 2 / 7, 5 / 7, 0]))
     assert_draws_follow(sampler, logits, 4000, seed=0)
 
@@ -215,7 +173,7 @@ def test_a_users_stage_sees_the_real_token_ids():
         return logits.index_fill(-1, torch.tensor(token), -INF)
 
     logits = torch.arange(3000.0).expand(50, -1)
-    assert Sampler(top_k=2, custom={ban: 2999}).sample(logits).unique().tolist() == [2998]
+    assert Sampler(top_k=1, custom={ban: 2999}).sample(logits).unique().tolist() == [2998]
 
 
 def test_a_users_stage_keeps_a_token_and_revives_none():

@@ -1,14 +1,13 @@
-import itertools
-
 import pytest
 import torch
 
 from minigpt import MiniGPT, Sampler, Shape
-from minigpt.decoding.generation import generate, uniforms_of
-from minigpt.decoding.prompt import Prompt
+from minigpt.decoding.sample import Length
 from minigpt.decoding.window import Window
 from minigpt.models.adapters import AnyModule, CachedGPT
-from tests.tiny_models import random_gpt
+from minigpt.models.gpt import KVCache
+from minigpt.searches.writing import Writer
+from tests.tiny_models import letters_prompt, random_gpt
 
 
 def test_the_default_model_is_the_textbook_formula():
@@ -54,7 +53,7 @@ def test_cached_logits_equal_a_plain_pass_over_the_visible_tokens(block, stride,
 @torch.no_grad()
 def test_a_cache_takes_several_tokens_at_once(block):
     model, ids = random_gpt(block), torch.randint(7, (2, 8))
-    cache = model.new_cache(2)
+    cache = [KVCache() for _ in model.blocks]
     torch.testing.assert_close(torch.cat([model(part, cache) for part in ids.split([3, 1, 4], 1)], 1), model(ids))
 
 
@@ -69,17 +68,17 @@ def test_a_window_works_under_autocast():
 
 
 def test_a_sample_does_not_depend_on_the_rest_of_the_batch():
-    model, settings = random_gpt("modern"), [Sampler(temperature=2), Sampler(), Sampler(top_k=7)]
+    model = random_gpt("modern")
 
-    def write(samplers, samples):
-        steps = generate(Window(CachedGPT(model)), Prompt([0]), samplers, itertools.islice(uniforms_of(3, samples), 40))
-        return torch.cat([torch.stack([draw.tokens for draw in draws]) for draws in steps], -1)
+    def write(sampler, count):
+        writer = Writer(CachedGPT(model), letters_prompt([0]), sampler, Length(40, stops=["abc"]), seed=3)
+        return [sample.text for sample in writer.write(count)]
 
-    together = write(settings, range(64))
-    assert torch.equal(together[1, 0], write([Sampler()], range(1))[0, 0])
-    assert torch.equal(together[0, 9], write(settings[:1], range(9, 10))[0, 0])
-    assert torch.equal(together[1], together[2])  # the same random numbers under every setting
-    assert len(together[1].unique(dim=0)) == 64
+    many = write(Sampler(), 64)
+    assert write(Sampler(), 3) == many[:3]
+    assert write(Sampler(top_k=7), 64) == many  # the same random numbers under every setting
+    assert len(set(many)) == 64
+    assert len(set(map(len, many))) > 1  # so some left the batch early
 
 
 def test_more_tokens_than_the_context_are_refused():

@@ -15,13 +15,12 @@ from huggingface_hub import errors
 
 import minigpt
 from minigpt import Sampler, commands
-from minigpt.decoding.prompt import Prompt
-from minigpt.decoding.writing import Sample
+from minigpt.decoding.sample import Length, Sample
 from minigpt.models.adapters import CachedGPT
-from minigpt.scores.meanings import OF_TEXTS
+from minigpt.scores.names import OF_TEXTS
 from minigpt.scores.whole_text import TextScorer
 from tests.conftest import SHORT, made_up_text, train
-from tests.tiny_models import byte_fallback_tokenizer, byte_level_tokenizer, random_gpt, save_llama
+from tests.tiny_models import byte_fallback_tokenizer, byte_level_tokenizer, letters_prompt, random_gpt, save_llama
 
 GREEDY = Sampler(temperature=0)
 DISTIL, GPT2, SMOL = "hf:distilbert/distilgpt2", "hf:openai-community/gpt2", "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -75,8 +74,10 @@ def assert_exact_at_length_1(source, truth, prompt):
 def assert_streams_whole_characters(source):
     run, text = minigpt.load(source), " 안녕하세요 🙂👍🏽 çiğ, 하늘"
     ids = run.tokenizer.encode(text, start=False)
-    sample = Sample(run.tokenizer, run.prepare("Say"), 100)
-    pieces = [sample.add(token) for token in ids]
+    sample = Sample(run.prepare("Say"), Length())
+    for token in ids:
+        sample.add(token)
+    pieces = sample.pieces
     assert "".join(pieces) == text
     assert "" in pieces
     assert not any("\ufffd" in run.tokenizer.tokens[token] for token in ids)
@@ -107,7 +108,7 @@ def test_a_sample_ends_at_either_end_token(small):
     for end in (1, 2):
 
         def then_end(logits, value, history):
-            return logits.masked_fill(torch.arange(300) != (end if history.shape[-1] > 3 else 70), -math.inf)  # noqa: B023
+            return logits.masked_fill(torch.arange(300) != (end if history.shape[-1] > 2 else 70), -math.inf)  # noqa: B023
 
         assert run.generate("", sampler=Sampler(custom={then_end: 1})) == [run.tokenizer.tokens[70] * 3]
 
@@ -122,9 +123,11 @@ def test_whole_texts_with_an_end_token_match_enumeration():
         return {text: q for token, own in enumerate(probs) for text, q in texts(model, [*ids, token], p * own).items()}
 
     P, Q = texts(truth, [3], 1), texts(student, [3], 1)
-    _, (row,) = TextScorer(CachedGPT(truth), Prompt([3], (0,)), 7, 3, 2**15)(CachedGPT(student), [Sampler()])
+    _, (row,) = TextScorer(CachedGPT(truth), letters_prompt([3], ends=(0,)), 3, 2**15)(CachedGPT(student), [Sampler()])
     assert row["text_tv"] == pytest.approx(sum(abs(P[x] - Q[x]) for x in P) / 2, abs=0.01)
-    assert row["surprise"] == pytest.approx(-sum(Q[x] * math.log(P[x]) for x in P) / 3, abs=0.01)
+    tokens = sum(Q[x] * (len(x) - 1) for x in Q)
+    assert row["surprise"] == pytest.approx(-sum(Q[x] * math.log(P[x]) for x in P) / tokens, abs=0.01)
+    assert row["diversity"] == pytest.approx(-sum(Q[x] * math.log(Q[x]) for x in P) / tokens, abs=0.01)
 
 
 def test_the_loss_of_a_text_counts_every_token_and_character(small):

@@ -127,10 +127,10 @@ def test_zeros_inside_a_checkpoint_are_noticed(abc_run):
     "ablate",
     [
         lambda block: block.up.register_forward_hook(lambda module, given, output: output * 0),
-        lambda block: block.mix.register_forward_pre_hook(lambda module, given: -given[0]),
+        lambda block: block.projection.register_forward_pre_hook(lambda module, given: -given[0]),
         lambda block: prune.l1_unstructured(block.up, "weight", 0.7),
-        lambda block: setattr(block, "mix", torch.nn.Identity()),
-        lambda block: setattr(block, "forward", lambda h, turns, cache: h),
+        lambda block: setattr(block, "projection", torch.nn.Identity()),
+        lambda block: setattr(block, "forward", lambda h, cache: h),
         lambda block: block.attention.qkv.weight.data.view(3, 2, -1)[:, 0].zero_(),
     ],
     ids=["hook", "pre-hook", "pruning", "another layer", "another forward", "a zeroed head"],

@@ -9,8 +9,8 @@ import torch
 import minigpt
 import train as train_command
 from tests.conftest import SHORT, SMALL_MODEL, files_in, made_up_text, train
+from tests.interrupting import train_until
 from tests.runs import differences, events
-from tests.training.test_resuming import train_until
 
 GREEDY = minigpt.Sampler(temperature=0)
 
@@ -102,3 +102,9 @@ def test_a_list_is_fine_tuned_on_a_few_lines_of_another(list_run):
     run = minigpt.load("runs/few")
     assert run.is_list
     assert statistics.fmean(text.startswith(("ş", "ç")) for text in run.generate(samples=200)) > 0.2  # new letters
+
+
+def test_a_lists_diversity_does_not_depend_on_the_room_that_is_left(list_run):
+    run = minigpt.load(list_run)
+    short, long = (run.score([minigpt.Sampler()], length=length, texts=2000)["samplers"][0] for length in (32, 256))
+    assert short["diversity"] == pytest.approx(long["diversity"], abs=0.03)

@@ -8,8 +8,8 @@ from minigpt import Language, MiniGPT, Sampler, Shape
 from minigpt.corpora.copying import STRETCH, CopyFinder
 from minigpt.decoding.prompt import Prompt
 from minigpt.models.adapters import CachedGPT
+from minigpt.scores.inspection import inspect_samples
 from minigpt.scores.per_token import TokenScorer
-from minigpt.scores.written import judge
 
 SAMPLERS = [Sampler(temperature=0), Sampler(temperature=0.5), Sampler(temperature=2), Sampler(top_p=0.7)]
 
@@ -64,7 +64,7 @@ def test_known_values_on_abc():
 def test_samples_are_judged_from_the_prompt_on():
     language = Language.load("abc")
     texts = [["CABCABCABCAB", "DABCABDABDAB"], ["CABCABCABBAB", "ABCABCABCABC"]]
-    written = judge(texts, language, Prompt([0, 1]))
+    written = inspect_samples(texts, language, Prompt([0, 1], language.tokenizer))
     assert [each.marks for each in written] == [[[], []], [[(9, 10)], [(0, 1)]]]
     assert written[0].scores["repeated"] == pytest.approx((2 / 5 + 0) / 2)
 

@@ -10,7 +10,7 @@ import minigpt
 from minigpt import Language, MiniGPT, Sampler, Shape
 from minigpt.decoding.prompt import Prompt
 from minigpt.models.adapters import CachedGPT
-from minigpt.scores.meanings import OF_TEXTS, as_text
+from minigpt.scores.names import OF_TEXTS, as_text
 from minigpt.scores.whole_text import TextScorer
 from tests.conftest import train
 
@@ -65,7 +65,7 @@ def enumerated(language, model, sampler, length):
 
 def scorer(language, length, texts, seed=0):
     return TextScorer(
-        language, Prompt(language.tokenizer.encode(language.prompt)), len(language.tokenizer), length, texts, seed
+        language, Prompt(language.tokenizer.encode(language.prompt), language.tokenizer), length, texts, seed
     )
 
 
@@ -125,3 +125,12 @@ def test_a_short_context_lowers_valid_and_is_named(capsys, minigpt_command):
     train(*flags, "--run_dir", "fitted")
     assert minigpt.load("fitted").model.context == 40
     assert "hides" not in capsys.readouterr().out
+
+
+def test_the_surprise_of_one_valid_text_has_no_known_error():
+    language = Language.load("abc")
+    model = CachedGPT(weak_model(language, 3))
+    rows = [scorer(language, 14, 12, seed)(model, [Sampler(temperature=2)])[1][0] for seed in range(40)]
+    few = [row for row in rows if 0 < row["valid"] < 2 / 12]
+    assert few
+    assert all(row["surprise_se"] is None and as_text(row, "surprise").endswith("±?") for row in few)

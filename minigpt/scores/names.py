@@ -7,8 +7,8 @@ OF_TEXTS = {
     "valid": "the share of its texts that the truth allows",
     "covered": "the share of the truth's texts that it can ever write",
     "text_tv": "the distance between its texts and the truth's",
-    "diversity": "how varied its texts are, in nats a token",
-    "surprise": "how unlikely the truth finds its valid texts, in nats a token",
+    "diversity": "how varied its texts are, in nats per token",
+    "surprise": "how unlikely the truth finds its valid texts, in nats per token",
 }
 PER_TOKEN = {
     "tv": "per token: its distance from the truth",
@@ -24,11 +24,12 @@ MEANINGS = OF_TEXTS | PER_TOKEN | OF_SAMPLES
 
 
 def of_the_truth(name: str, entropy: float) -> float:
-    """The score of a sampler that writes exactly the truth."""
+    """Returns the score of a sampler that writes exactly the truth."""
     return {"valid": 1, "covered": 1, "diversity": entropy, "surprise": entropy}.get(name, 0)
 
 
 def as_text(row: Mapping[str, Any], name: str, with_error: bool = True) -> str:
+    """Returns a score as a table shows it, such as `0.390±0.017` or `>0.99`."""
     value, error = row.get(name), row.get(f"{name}_se")
     if value is None:
         return "–"
@@ -38,6 +39,8 @@ def as_text(row: Mapping[str, Any], name: str, with_error: bool = True) -> str:
     tiny = 0 < value < 1e-3 and name in ("valid", "covered", "impossible", "lost", "kl")  # a tiny tv is only rounding
     digits = 4 if name in ("loss", "floor", "kl", "entropy") else 3
     text = f"{value:.1e}" if tiny else f"{value:.{digits}f}"
+    if with_error and error is None and f"{name}_se" in row:
+        return f"{text}±?"
     if not with_error or not error or (not tiny and error < 0.5 * 10**-digits):
         return text
     return f"{text}±{error:.0e}" if tiny else f"{text}±{error:.{digits}f}"

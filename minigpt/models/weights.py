@@ -1,11 +1,11 @@
-"""The weights that training starts from."""
+"""Where a model's weights come from: a seed, a checkpoint, or another run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from minigpt.models.gpt import MiniGPT
+from minigpt.models.gpt import MiniGPT, Shape
 
 
 @torch.no_grad()
@@ -25,6 +25,20 @@ def draw_weights(model: MiniGPT, seed: int) -> None:
                 layer.weight.zero_()
             if layer.bias is not None:
                 layer.bias.uniform_(-(layer.in_features**-0.5), layer.in_features**-0.5, generator=generator)
+
+
+def model_from(shape: Shape, weights: Mapping[str, Tensor]) -> MiniGPT:
+    """Returns a model with these weights, in float32 and in eval mode. The caller's random state is left alone."""
+    with torch.random.fork_rng(devices=[]):
+        model = MiniGPT(shape).float().eval()
+    model.load_state_dict({name.removeprefix("model."): weight for name, weight in weights.items()})
+    return model
+
+
+def activations(shape: Shape) -> int:
+    """Returns about how many numbers a training step keeps for one window."""
+    per_layer = (12 + 3 * shape.expansion) * shape.width + 2 * shape.heads * shape.context
+    return shape.context * (shape.layers * per_layer + 3 * shape.vocabulary)
 
 
 def copy_weights(model: MiniGPT, tokens: Sequence[str], base: MiniGPT, base_tokens: Sequence[str]) -> None:

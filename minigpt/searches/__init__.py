@@ -1,0 +1,1 @@
+"""Ways of choosing among whole texts, and the one function that writes samples by any of them."""
