@@ -43,8 +43,8 @@ def main() -> None:
                     start = time.perf_counter()
                     frame.click("text=Write a sample")
                     frame.wait_for_selector("#samples .piece")
-                    found = statistics.median(moves), max(moves), time.perf_counter() - start
-                    row(f"`{source}`", f"{len(frame.input_value('#prompt'))} characters", *map(duration, found))
+                    times = statistics.median(moves), max(moves), time.perf_counter() - start
+                    row(f"`{source}`", f"{len(frame.input_value('#prompt'))} characters", *map(duration, times))
                     page.close()
 
 

@@ -8,10 +8,10 @@ LETTERS = list("abcçdefgğhıijklmnoöprsştuüvyz")
 
 
 def words(count: int) -> list[str]:
-    random, found = np.random.default_rng(0), {}
-    while len(found) < count:
-        found["".join(random.choice(LETTERS, random.integers(2, 10)))] = None
-    return list(found)
+    random, words = np.random.default_rng(0), {}
+    while len(words) < count:
+        words["".join(random.choice(LETTERS, random.integers(2, 10)))] = None
+    return list(words)
 
 
 def write_text(path: Path, characters: int) -> Path:

@@ -24,13 +24,13 @@ def time_calls(*calls: Callable[[], object], rounds: int = 9, seconds: float = 0
     """The seconds of one call of each. In a round, each is repeated for about `seconds`."""
     times: list[list[float]] = [[] for _ in calls]
     for _ in range(rounds + 1):
-        for call, found in zip(calls, times, strict=True):
+        for call, own_times in zip(calls, times, strict=True):
             start, count = time.perf_counter(), 0
             while count == 0 or time.perf_counter() - start < seconds:
                 call()
                 count += 1
-            found.append((time.perf_counter() - start) / count)
-    return [statistics.median(found[1:]) for found in times]  # the first round warms up
+            own_times.append((time.perf_counter() - start) / count)
+    return [statistics.median(own_times[1:]) for own_times in times]  # the first round warms up
 
 
 def time_commands(*commands: Sequence[object] | str, folder: Path, rounds: int = 3) -> list[Cost]:

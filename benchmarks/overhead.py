@@ -74,8 +74,10 @@ def main() -> None:
             "a list, `quick`": (["--text", str(write_list(Path("list.txt"), 30_000)), "--preset", "quick"], 1),
         }
         for name, (flags, rounds) in runs.items():
-            found = [measure(flags) for _ in range(rounds)]
-            steps, callback, bare = (statistics.median(f[key] for f in found) for key in ("steps", "callback", "bare"))
+            measured = [measure(flags) for _ in range(rounds)]
+            steps, callback, bare = (
+                statistics.median(f[key] for f in measured) for key in ("steps", "callback", "bare")
+            )
             row(name, duration(steps), duration(callback), f"**{callback / steps:.2f}**", f"{steps / bare - 1:+.0%}")
 
 

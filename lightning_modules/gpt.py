@@ -96,7 +96,7 @@ class GPTModule(LightningModule):
         return self.model(ids)
 
     def as_model(self) -> Model:
-        """Returns the model as `minigpt.load` would give it: in float32, since scores of 1e-6 drown in half precision."""
+        """Returns the model in float32, as `minigpt.load` gives it. Scores of 1e-6 would drown in half precision."""
         if type(self).forward is not GPTModule.forward:
             return AnyModule(self, self.context)
         if self.dtype == torch.float32:
@@ -145,7 +145,7 @@ class GPTModule(LightningModule):
         return optimizer
 
     def rate(self, step: int) -> float:
-        """Returns a step's learning rate. It has no state, so a run that is made longer takes up the longer run's rate."""
+        """Returns a step's learning rate. It has no state, so a run that is made longer gets a long run's rate."""
         rising = min(1, (step + 1) / (self.warmup + 1))
         falling = min(1, max(0, 1 - step / self.total_steps) / (1 - self.hold))
         return float(self.lr * rising * falling**self.decay)

@@ -13,12 +13,12 @@ class Catalog:
 
     def runs(self) -> list[str]:
         """By their paths under the folder, the latest first."""
-        found = {}
+        changed_at = {}
         for parent, children, names in os.walk(self.folder) if self.folder else ():
             if "samples.jsonl" in names or ("checkpoints" in children and "config.yaml" in names):
-                found[Path(parent).relative_to(str(self.folder)).as_posix()] = os.path.getmtime(parent)
+                changed_at[Path(parent).relative_to(str(self.folder)).as_posix()] = os.path.getmtime(parent)
             children[:] = [name for name in children if name[0] != "."]
-        return sorted(found, key=lambda name: -found[name])
+        return sorted(changed_at, key=lambda name: -changed_at[name])
 
     def run(self, name: str) -> Path:
         if not self.folder or name not in self.runs():

@@ -26,7 +26,7 @@ def generate(batch: "Batch") -> Iterator[list[Sample]]:
 
 
 class Batch:
-    """Samples that grow side by side from one prompt. Each has a row in the model's cache and in the sampler's state."""
+    """Samples that grow side by side from one prompt. Each has a row in the model's cache and the sampler's state."""
 
     def __init__(self, window: Window, prompt: Prompt, sampler: Sampler, samples: list[Sample]) -> None:
         self.window = window
@@ -58,11 +58,9 @@ class Batch:
 
     def select(self, rows: list[int]) -> None:
         """Goes on with the samples in these rows. A row that comes twice forks into two samples, as in beam search."""
-        self.samples = (
-            [self.samples[row] for row in rows]
-            if len(set(rows)) == len(rows)
-            else [self.samples[row].fork() for row in rows]
-        )
+        self.samples = [self.samples[row] for row in rows]
+        if len(set(rows)) < len(rows):
+            self.samples = [sample.fork() for sample in self.samples]
         if rows:
             index = torch.tensor(rows)
             self.window.select(index)

@@ -89,13 +89,12 @@ ORDERS = {
 
 def stages_in_order(sampler: "Sampler") -> tuple[Stage, ...]:
     """Returns the stages that are on, in the order in which they run."""
-    own = {user_stages.name_of(function): function for function in sampler.custom}
+    own: dict[str, Stage] = {user_stages.name_of(function): function for function in sampler.custom}
     if isinstance(sampler.order, str):
         listed: list[Stage] = list(ORDERS[sampler.order])
     else:
-        listed = [
-            own.get(name, "temperature" if name == "dynatemp_range" else name) for name in (*sampler.order, "others")
-        ]
+        by_name: dict[str, Stage] = {"dynatemp_range": "temperature", **own}
+        listed = [by_name.get(name, name) for name in [*sampler.order, "others"]]
     others = [name for name in ("temperature", *FILTERS) if name not in listed]
 
     chain: list[Stage] = [name for name in PENALTIES if name not in listed]

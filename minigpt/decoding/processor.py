@@ -76,9 +76,8 @@ class Processor:
         logits = checked_logits(scores)
         # A model may have more logits than tokens. An export's extra logits are -inf.
         token_count = self.token_count or int((logits.amax(0) > -math.inf).nonzero()[-1]) + 1
-        untyped = torch.tensor(self.untyped).repeat_interleave(
-            len(logits) // len(self.untyped)
-        )  # a prompt has many beams
+        rows_per_prompt = len(logits) // len(self.untyped)  # beams, or several samples
+        untyped = torch.tensor(self.untyped).repeat_interleave(rows_per_prompt)
         result = torch.full_like(logits, -math.inf)
         for count in untyped.unique().tolist():  # the rows with the same padding go through together
             rows = untyped == count

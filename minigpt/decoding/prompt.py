@@ -20,7 +20,7 @@ class Prompt:
     ends: tuple[int, ...] = ()
     """The tokens that end a text."""
     lead_in: int = 0
-    """How many of the ids at the front were not typed, such as a start token. The model sees them, and penalties do not."""
+    """How many of the first ids were not typed, such as a start token. Penalties do not see them."""
     tail: str = ""
     """What was typed after `ids`. The first token that is written must start with it."""
 
@@ -40,7 +40,7 @@ class Prompt:
 
 
 def own_prompt(text: str, tokenizer: Tokenizer, framing: Framing, model: Model | None) -> Prompt:
-    """Returns the prompt for a model with our own tokens. Given the model, it heals a prompt that ends inside a token."""
+    """Returns the prompt in our own tokens. Given the model, it heals a prompt that ends inside a token."""
     typed = tokenizer.encode(text)
     prompt = _framed(typed, tokenizer, framing)
     if not typed or not model:
@@ -65,9 +65,8 @@ def _likeliest_reading(ids: list[int], lead_in: list[int], tokenizer: Tokenizer,
     """
     text, tokens = tokenizer.decode(ids), _as_array(tuple(tokenizer.tokens))
     sizes = np.strings.str_len(tokens)
-    readings = [
-        (ids[:-1], torch.arange(len(tokens)) == ids[-1], "")
-    ]  # (the ids before, the last token's choices, tail)
+    # A reading is (the ids before the last token, the choices for the last token, the tail).
+    readings = [(ids[:-1], torch.arange(len(tokens)) == ids[-1], "")]
     for size in range(1, min(len(text) + 1, sizes.max())):
         longer = torch.from_numpy(np.strings.startswith(tokens, text[-size:]) & (sizes > size))
         if longer.any():

@@ -108,7 +108,7 @@ def dynamic_temperature(logits: Tensor, t: float, width: float, exponent: float,
 def count_candidates(candidates: Tensor, stage: str, before: Tensor, after: Tensor, k: int | None) -> Tensor:
     """Returns how many candidates (..., 1) llama.cpp has after a filter, which only dynatemp needs to know.
 
-    Most of its filters drop what they cut. Top-n-sigma only sets it to -inf, so it counts until a later filter drops it.
+    Most of its filters drop what they cut. Top-n-sigma only sets it to -inf, so it counts until the next filter.
     """
     left = (after > -math.inf).sum(-1, keepdim=True)
     match stage:

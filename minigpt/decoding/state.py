@@ -23,7 +23,7 @@ class SamplerState:
     def __init__(self, sampler: "Sampler", history: Tensor) -> None:
         self.sampler = sampler
         self.history = history
-        """The ids (B, T) that were typed or written, however many the model can see. A start token is not among them."""
+        """The ids (B, T) that were typed or written, however many the model can see, without a start token."""
         if sampler.mirostat_tau:
             self.mu = torch.full((*history.shape[:-1], 1), 2.0 * sampler.mirostat_tau, device=history.device)
             """Mirostat's cut-offs (B, 1), in bits."""
@@ -55,9 +55,8 @@ class SamplerState:
         if self.sampler.reads_history:
             self.history = torch.cat((self.history, tokens), dim=1)
         if self.sampler.mirostat_tau:
-            surprise = (
-                -probs.gather(1, tokens).log2().nan_to_num(neginf=0)
-            )  # a text that is scored may hold a cut token
+            surprise = -probs.gather(1, tokens).log2()
+            surprise = surprise.nan_to_num(posinf=0)  # a text that is scored may hold a token that was cut
             self.mu = self.mu - self.sampler.mirostat_eta * (surprise - self.sampler.mirostat_tau)
 
     def select(self, rows: Tensor) -> None:

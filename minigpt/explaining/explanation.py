@@ -92,7 +92,7 @@ class Explanation:
             probs, cut = rows.sums(distribution.probs), rows.all_of(distribution.cut)
             return {"label": distribution.label, "probs": probs, "cut": cut, "entropy": _entropy(distribution.logits)}
 
-        truths = [rows.sums(truth) for truth in self.truths.values()] or [None]
+        truths: list[Any] = [rows.sums(truth) for truth in self.truths.values()] or [None]
         return about_rows | {
             "title": self.title,
             "tokens": names,

@@ -45,7 +45,8 @@ class Outcome(Distribution):
 
 def outcome_of(logits: Tensor, state: SamplerState, tokens: Sequence[str]) -> Outcome:
     """Explains logits (V,), given a state of one row. An effect's numbers are those of the stages up to it."""
-    sampler, effects = state.sampler, []
+    sampler = state.sampler
+    effects: list[Effect] = []
     before = logits[None]
     for count, stage in enumerate(sampler.stages, 1):
         so_far = sampler.stages[:count]

@@ -56,7 +56,8 @@ def _rule(stage: str, seen: Seen) -> str:
             t = stages.dynamic_temperature(
                 seen.before, sampler.temperature, value, sampler.dynatemp_exponent, candidates
             )
-            return f"divides the logits by {t.item():.3g}, as the entropy is {entropy:.3f} of at most {candidates.log().item():.3f}"
+            most = candidates.log().item()
+            return f"divides the logits by {t.item():.3g}, as the entropy is {entropy:.3f} of at most {most:.3f}"
         case "top_k":
             return f"keeps the {value} likeliest"
         case "top_p":

@@ -31,7 +31,7 @@ def new_kv_cache(model: MiniGPT) -> Cache:
 
 
 class AnyModule:
-    """Wraps a module that maps ids (B, T) to logits (B, T, V). Logits past the vocabulary are padding, and are dropped."""
+    """Wraps a module that maps ids (B, T) to logits (B, T, V). It drops any logits past the vocabulary."""
 
     prefix: Sequence[int] = ()
 

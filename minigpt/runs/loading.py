@@ -48,8 +48,10 @@ def is_pretrained(path: str | os.PathLike[str]) -> bool:
 def checkpoint_in(path: Path) -> Path:
     """A run's best or, where Lightning's own callback has named them, its newest."""
     folder = RunFolder(path)
-    if found := folder.best_checkpoint() or max(folder.checkpoints.glob("*.ckpt"), key=os.path.getmtime, default=None):
-        return found
+    if checkpoint := folder.best_checkpoint() or max(
+        folder.checkpoints.glob("*.ckpt"), key=os.path.getmtime, default=None
+    ):
+        return checkpoint
     cure = "Let it train for an epoch first." if folder.holds_run() else "Give a run folder, such as runs/abc."
     raise FileNotFoundError(f"{path} holds no checkpoint. {cure}")
 

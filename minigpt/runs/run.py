@@ -58,7 +58,7 @@ class Run(ABC):
         stop: str | Sequence[str] | None = None,
         stride: int | None = None,
     ) -> list[str]:
-        """Returns continuations of the prompt, without it. Each ends after `length` characters, or just before a `stop`."""
+        """Returns continuations of the prompt, without it. Each ends at `length` characters, or before a `stop`."""
         writer = self.writer(prompt, length, samples, sampler, seed, stop, stride)
         return [sample.text for sample in writer.write(samples)]
 
@@ -198,9 +198,10 @@ class Run(ABC):
 
     @torch.inference_mode()
     def log_probs(self, text: str) -> list[tuple[str, float]]:
-        """Returns each token from the second on, with its log-probability. A long text is read in consecutive windows."""
+        """Returns each token from the second on, with its log-probability. A long text is read window by window."""
         limits.check_type("text", text, str)
-        model, pairs = self.as_model(), []
+        model = self.as_model()
+        pairs: list[tuple[str, float]] = []
         for batch in self.windows(text).batches(vocabulary=len(self.tokenizer)):
             counts, targets = batch.weights > 0, batch.targets.long()
             log_probs = model(batch.inputs).log_softmax(-1).gather(-1, targets[..., None])[..., 0]

@@ -1,6 +1,6 @@
 """The scores of one token, each defined once. docs/scores.md explains them.
 
-Each takes log-probabilities (..., V) and returns (...). t is the truth's distribution, and q is a model's or a sampler's.
+Each takes log-probabilities (..., V) and returns (...). t is the truth, and q is a model or a sampler.
 Only -inf counts as "never": a probability that is too small for a float is still possible.
 """
 

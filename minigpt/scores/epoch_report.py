@@ -37,7 +37,7 @@ class Report:
     scores: list[Means]
 
     def for_the_tab(self, samples: int) -> dict[str, Any]:
-        """Returns the explanation of the first token in plain values, with each sampler's first samples and its scores."""
+        """Returns the explanation of the first token in plain values, with each sampler's samples and scores."""
         record = self.next_token.as_json(self.next_token.choose_rows(BARS_IN_THE_TAB, edges=False))
         for entry, written, scores in zip(record["samplers"], self.written, self.scores, strict=True):
             entry |= {"texts": written.texts[:samples], "marks": written.marks[:samples], "scores": scores}

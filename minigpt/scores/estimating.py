@@ -41,7 +41,7 @@ def _valid_texts(sampled: Moments, setting: int) -> float:
 
 
 def across_runs(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Returns the means of several runs' scores. An error is the spread between the runs, or the sampling error if larger."""
+    """Returns the means of several runs' scores. An error is their spread, or the sampling error if larger."""
     merged = dict(rows[0])
     for name in merged.keys() & {*MEANINGS, "entropy", "loss", "floor", "kl"}:
         known = [row for row in rows if row[name] is not None]  # a run with no valid text has no surprise

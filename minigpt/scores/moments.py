@@ -43,7 +43,7 @@ class Moments:
         return {name: self.mean(series, name), f"{name}_se": self.error(series, name)}
 
     def ratio(self, series: int, name: str, weight: str) -> Means:
-        """Returns the mean of `name` over the mean of `weight`, such as nats per token, with the delta method's error."""
+        """Returns the mean of `name` over the mean of `weight`, such as nats per token, and its standard error."""
         total = self.mean(series, weight)
         if not total:
             return undefined([name])

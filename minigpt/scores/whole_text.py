@@ -58,7 +58,7 @@ class TextScorer:
         progress: Progress = lambda share: None,
         keep: list[Tensor] | None = None,
     ) -> tuple[Means, list[Means]]:
-        """Returns the model's scores with the truth's entropy, and each sampler's. `progress` is told each share of work.
+        """Returns the model's scores with the truth's entropy, and each sampler's. `progress` gets each share of work.
 
         Given `keep`, the texts are the seed's samples, and their ids (S, N, length) are added to it in batches.
         """
@@ -129,7 +129,7 @@ class TextScorer:
         return AT_ONCE // max(len(self.prompt.tokenizer), 128 * visible)
 
     def _uniforms(self, batch: int, side: int, as_samples: bool = False) -> Iterator[Tensor]:
-        """Yields batches of random numbers (length, N, 1). A text's numbers do not depend on the batch that it is in."""
+        """Yields batches of random numbers (length, N, 1). A text's numbers do not depend on its batch."""
         random, batch = stream(Purpose.TEXTS, self.seed, side), max(1, batch)
         for start in range(0, self.texts, batch):
             numbers = range(start, min(start + batch, self.texts))

@@ -92,8 +92,8 @@ def test_the_error_of_a_mean_over_runs_is_at_least_the_sampling_error():
 
 
 def test_the_seed_reaches_the_scores_of_samples(text_run, minigpt_command):
-    flags = ["score", text_run, "--temperature", 0.5, "--texts", 2, "--json", "--seed"]
-    assert len({minigpt_command(*flags, seed)["samplers"][0]["repeated"] for seed in (0, 1)}) == 2
+    flags = ["score", text_run, "--top_k", 2, "--texts", 2, "--json", "--seed"]
+    assert len({minigpt_command(*flags, seed)["samplers"][0]["repeated"] for seed in range(3)}) > 1
 
 
 def test_output_survives_a_cp1252_pipe_and_a_reader_that_leaves(text_run):

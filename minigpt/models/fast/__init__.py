@@ -1,3 +1,3 @@
-"""Fast forms of the models' plain code, for CPUs. tests/minigpt/models/test_fast.py compares each with the plain one."""
+"""Fast forms of the models' plain code, for CPUs. Tests compare each with the plain form."""
 
 from minigpt.models.fast import decoder, kernels, layers, pretrained  # noqa: F401
