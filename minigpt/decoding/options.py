@@ -123,9 +123,12 @@ def label_of(sampler: "Sampler") -> str:
     changed = changed_fields(sampler)
     tuners = sorted((name for name in RANGES if name in changed), key=lambda name: len(RANGES[name].tunes))
     shown: list[Stage] = []
-    for stage in (*PENALTIES, "dynatemp_range", "temperature", *FILTERS, *sampler.custom, "mirostat_tau", *SEARCHES):
+    listed: list[Stage] = [*PENALTIES, "dynatemp_range", "temperature", *FILTERS, *sampler.custom]
+    for stage in [*listed, "mirostat_tau", *SEARCHES]:
         if stage in changed or stage in sampler.custom:
-            shown += [stage, *(["temperature"] if stage == "dynatemp_range" and "temperature" in changed else [])]
+            shown.append(stage)
+            if stage == "dynatemp_range" and "temperature" in changed:
+                shown.append("temperature")
             shown += [name for name in tuners if stage in RANGES[name].tunes]
     parts = [stage_label(sampler, stage) for stage in dict.fromkeys(shown)] or ["T=1"]
     return ",".join([*parts, f"order={changed['order']}"] if "order" in changed else parts)
