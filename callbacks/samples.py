@@ -57,7 +57,7 @@ class Samples(Callback):
         self.samplers = settings.samplers_from(samplers)
         limits.check("samples", count)
         limits.check("length", length)
-        limits.check("characters in all samples", length * sum(max(count, each.num_beams) for each in self.samplers))
+        limits.check("characters in all samples", length * sum(max(count, each.width) for each in self.samplers))
         limits.check_whole("seed", seed, least=0)
         limits.check("context", 1 if context is None else context)
         self.prompt, self.count, self.length, self.seed = prompt, count, length, seed
@@ -120,7 +120,7 @@ class Samples(Callback):
                 self.is_writing = False
             if report:
                 for sampler, scores in zip(self.samplers, report.scores, strict=True):
-                    plain = {k: v for k, v in scores.items() if v is not None and not k.endswith("_se")}
+                    plain = {k: v for k, v in scores.items() if v is not None and k in self.reporter.score_names}
                     scalars |= {f"{name}/{sampler.label}": value for name, value in plain.items()}
                 self._show(trainer, report, self.reporter.prompt, epoch)
                 if folder and Path(folder).is_dir():
@@ -145,11 +145,13 @@ class Samples(Callback):
     def _show(self, trainer: Trainer, report: Report, prompt: str, epoch: int) -> None:
         report.next_token.title = f'Epoch {epoch}: the next token after "{show_typed(prompt[-40:])}"'
         for board in tensorboards(trainer):
-            for sampler, written in zip(self.samplers, report.written, strict=True):
+            for sampler, written, failed in zip(self.samplers, report.written, report.failed, strict=True):
                 wrong = [
                     marks[0][0] if marks and isinstance(self.corpus, Language) else None for marks in written.marks
                 ]
                 text = as_markdown(prompt, written.texts[:SHOWN], wrong[:SHOWN])
+                if numbers := [str(number) for number, has_failed in enumerate(failed[:SHOWN], 1) if has_failed]:
+                    text += f"\n\nThese samples failed to satisfy the constraint: {', '.join(numbers)}."
                 board.add_text(f"samples/{sampler.label}", text, trainer.global_step)
             board.add_image(
                 "next_token", pixels(report.next_token.figure(tail=False)), trainer.global_step, dataformats="HWC"
@@ -167,9 +169,11 @@ class Samples(Callback):
     def _keep(self, folder: RunFolder, report: Report, when: dict[str, int]) -> None:
         assert self.reporter
         with open(folder.samples, "a", encoding="utf-8", newline="\n") as file:
-            for sampler, written in zip(self.samplers, report.written, strict=True):
+            for sampler, written, failed in zip(self.samplers, report.written, report.failed, strict=True):
                 about = when | {"sampler": sampler.label, "prompt": self.reporter.prompt}
-                file.writelines(json.dumps(about | {"text": text}) + "\n" for text in written.texts)
+                for text, has_failed in zip(written.texts, failed, strict=True):
+                    verdict = {"failed": has_failed} if sampler.is_constrained else {}
+                    file.write(json.dumps(about | {"text": text} | verdict) + "\n")
 
 
 @contextmanager

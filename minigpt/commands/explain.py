@@ -8,11 +8,13 @@ from minigpt.commands.flags import (
     add_json_flag,
     add_model_flags,
     add_sampler_flags,
+    add_stop_flag,
     given_settings,
     print_json,
 )
 from minigpt.corpora.tokenizer import normalise
 from minigpt.explaining.explanation import Explanation, explain
+from minigpt.explaining.whole_texts import WholeTexts
 from minigpt.limits import InputError
 from minigpt.runs.loading import load
 from minigpt.support.arguments import Once, add_prompt_flags, chosen_seed, given_prompt
@@ -58,8 +60,21 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="ID",
         help="Tokens after the prompt, by id. (default: none)",
     )
-    add("--length", type=int, default=8, metavar="N", help="Steps of beam search to show. (default: %(default)s)")
-    add("--draws", type=int, default=0, metavar="N", help="Draw this many tokens, and count them. (default: 0)")
+    add("--whole", action="store_true", help="Count whole texts, in place of the next token. (default: off)")
+    add(
+        "--length",
+        type=int,
+        metavar="N",
+        help="The tokens that a search looks ahead. With --whole, the most characters in a text. "
+        "(default: 8, or 32 for whole texts that can end)",
+    )
+    add_stop_flag(parser)
+    add(
+        "--draws",
+        type=int,
+        metavar="N",
+        help="Draw this many tokens or whole texts, and count them. (default: 0, or up to 2,000 with --whole)",
+    )
     add("--seed", type=int, default=0, metavar="N", help="The seed of the draws. -1 is fresh. (default: %(default)s)")
     add("--rows", type=int, default=12, metavar="N", help="Show this many of the likeliest. (default: %(default)s)")
     add("--plot", type=Path, metavar="FILE", help="Draw the bars to a .png, .pdf or .svg file. (default: none)")
@@ -84,18 +99,22 @@ def run(flags: Namespace) -> None:
         explanation.page().show(Terminal())
 
 
-def _explain(flags: Namespace) -> Explanation:
+def _explain(flags: Namespace) -> Explanation | WholeTexts:
     prompt, settings, seed = given_prompt(flags), given_settings(flags) or None, chosen_seed(flags.seed)
     if flags.run is not None:
         if flags.tokens or flags.history:
             raise InputError("--tokens and --history go with --logits. A run has its own tokens, and takes a --prompt.")
-        return load(flags.run, flags.device, flags.chat).explain(
-            prompt, settings, flags.draws, seed, flags.rows, flags.length, flags.written
-        )
-    if prompt is not None or flags.written:
-        raise InputError("--prompt and --written need a run. With --logits, use --history.")
+        if flags.whole and flags.written:
+            raise InputError("--whole counts texts from the prompt on. Leave out --written.")
+        trained = load(flags.run, flags.device, flags.chat)
+        if flags.whole:
+            return trained.explain_whole(prompt, settings, flags.draws, seed, flags.rows, flags.length, flags.stop)
+        length = 8 if flags.length is None else flags.length
+        return trained.explain(prompt, settings, flags.draws or 0, seed, flags.rows, length, flags.written, flags.stop)
+    if prompt is not None or flags.written or flags.whole or flags.stop:
+        raise InputError("--prompt, --written, --stop and --whole need a run. With --logits, use --history.")
     tokens = [normalise(token) for token in flags.tokens or map(str, range(len(flags.logits)))]
     written = [normalise(token) for token in flags.history or ()]
     if unknown := set(written) - set(tokens):
         raise InputError(f"--history has {min(unknown)!r}, which is not one of the --tokens.")
-    return explain(flags.logits, settings, tokens, list(map(tokens.index, written)), flags.draws, seed, flags.rows)
+    return explain(flags.logits, settings, tokens, list(map(tokens.index, written)), flags.draws or 0, seed, flags.rows)

@@ -20,13 +20,14 @@ from minigpt.commands.flags import (
 )
 from minigpt.corpora.listing import list_files
 from minigpt.corpora.reading import Reader
+from minigpt.decoding.sampler import Sampler
 from minigpt.decoding.settings import samplers_from, sweep
 from minigpt.limits import InputError
 from minigpt.runs.loading import load
 from minigpt.runs.run import Run
 from minigpt.runs.trained import TrainedRun
 from minigpt.scores.estimating import across_runs
-from minigpt.scores.names import OF_SAMPLES, OF_TEXTS, PER_TOKEN, as_text
+from minigpt.scores.names import COST, OF_SAMPLES, OF_TEXTS, PER_TOKEN, as_text
 from minigpt.support.arguments import Once, add_prompt_flags, chosen_seed, given_prompt
 from minigpt.support.display import show_line, show_typed
 from minigpt.support.files import refuse_overwriting, require_picture, write_output
@@ -104,7 +105,7 @@ def run(flags: Namespace) -> None:
     if flags.json:
         print_json(result)
     else:
-        _page(title, result).show(Terminal())
+        _page(title, samplers, result).show(Terminal())
 
 
 def _read_text(flags: Namespace, run: Run) -> str:
@@ -140,7 +141,7 @@ def _asked(result: Mapping[str, Any]) -> str:
     return f'texts of {result["length"]} tokens after "{show_typed(result["prompt"][-30:])}"'
 
 
-def _page(title: str, result: Mapping[str, Any]) -> Page:
+def _page(title: str, samplers: Sequence[Sampler], result: Mapping[str, Any]) -> Page:
     page, rows = Page(), result["samplers"]
     page.heading(show_line(title))
     if figures := [f"{name} {as_text(result, name)}" for name in ("loss", "floor", "kl") if result[name] is not None]:
@@ -152,9 +153,20 @@ def _page(title: str, result: Mapping[str, Any]) -> Page:
         return page
     entropy = "" if result["entropy"] is None else f" The truth's entropy is {as_text(result, 'entropy')}."
     headings = (f"Whole {_asked(result)}, from {result['texts']:,} of them.{entropy}", "Per token", "In samples")
-    for heading, scores in zip(headings, (OF_TEXTS, PER_TOKEN, OF_SAMPLES), strict=True):
+    of_texts = OF_TEXTS | COST if any(sampler.search for sampler in samplers) else OF_TEXTS
+    for heading, scores in zip(headings, (of_texts, PER_TOKEN, OF_SAMPLES), strict=True):
         if names := [name for name in scores if any(row.get(name) is not None for row in rows)]:
             page.heading(heading)
             labels = ("sampler", [row["label"] for row in rows])
             page.table([labels, *((name, [as_text(row, name) for row in rows]) for name in names)])
+        if scores is of_texts:
+            _add_notes(page, rows, result["texts"])
     return page
+
+
+def _add_notes(page: Page, rows: Sequence[Mapping[str, Any]], texts: int) -> None:
+    for row in rows:
+        if row["conditioned"]:
+            page.say(f"{row['label']} is judged against the truth conditioned on its constraint.")
+    if fewer := [row["texts"] for row in rows if row["texts"] < texts]:
+        page.say(f"Searches and constraints cost more, so they have fewer texts, down to {min(fewer):,}. See --texts.")

@@ -16,9 +16,9 @@ def additive_scores(sampler: "Sampler", log_probs: Tensor, state: SamplerState) 
     """Returns scores (B, V) whose softmax is the sampler's probabilities.
 
     A stage may shift a whole row, which a softmax ignores and a sum over steps does not. So the row keeps its total
-    probability. As in transformers, the penalties at the front are the exception: they lower it.
+    probability. As in transformers, the mask, bias and penalties at the front are the exception: they change it.
     """
-    first = list(takewhile(PENALTIES.__contains__, sampler.stages))
+    first = list(takewhile(("constraint", "logit_bias", *PENALTIES).__contains__, sampler.stages))
     scores = sampler.process(log_probs, state, first)
     if rest := sampler.stages[len(first) :]:
         return sampler.process(scores, state, rest).log_softmax(-1) + scores.logsumexp(-1, keepdim=True)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from minigpt.decoding.drawing import pick_rows
+from minigpt.decoding.endings import append_under_constraint
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sample import Sample
 from minigpt.decoding.sampler import Sampler
@@ -33,20 +34,25 @@ class Batch:
         self.prompt = prompt
         self.sampler = sampler
         self.samples = samples
-        self.state = SamplerState.after(prompt, sampler, len(samples))
+        self.state = SamplerState.after(prompt, sampler, len(samples), samples[0].length.stops)
         self.unread: Tensor | None = None
         """The last tokens (B, 1), which the model has not read yet. At the start there are none."""
 
     def next_logits(self) -> Tensor:
         if self.unread is None:
-            return self.prompt.restrict(self.window.start(self.prompt.ids, len(self.samples)))
-        return self.window.feed(self.unread)
+            self.logits = self.prompt.restrict(self.window.start(self.prompt.ids, len(self.samples)))
+        else:
+            self.logits = self.window.feed(self.unread)
+        return self.logits
 
     def next_uniforms(self) -> Tensor:
         return torch.tensor([[next(sample.uniforms)] for sample in self.samples], dtype=torch.float64)
 
     def append(self, tokens: Tensor, probs: Tensor) -> None:
         self.unread = tokens
+        if self.state.matchers:
+            append_under_constraint(self.samples, self.state, tokens, probs)
+            return
         self.state.append(tokens, probs)
         for sample, (token,) in zip(self.samples, tokens.tolist(), strict=True):
             sample.add(token)

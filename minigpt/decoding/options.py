@@ -7,7 +7,7 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from minigpt import limits
-from minigpt.decoding import user_stages
+from minigpt.decoding import steering, user_stages
 from minigpt.limits import InputError
 
 if TYPE_CHECKING:
@@ -63,7 +63,12 @@ RANGES = {
     "dry_base": Range(1, INF, (1, 4), tunes=("dry_multiplier",)),
     "dry_allowed_length": Range(1, 10**6, (1, 16), whole=True, tunes=("dry_multiplier",)),
     "no_repeat_ngram_size": Range(0, INF, (0, 10), (2, 4), whole=True),
+    "best_of": Range(1, limits.MOST["best_of"], (1, 16), (2, 4, 8), whole=True),
+    "length_penalty": Range(-10, 10, (-1, 2), tunes=("num_beams", "best_of")),
+    "power": Range(0, 100, (0.5, 8), (1.5, 2, 4), above=True),
+    "particles": Range(1, limits.MOST["particles"], (1, 64), whole=True),
 }
+PARTICLES = 64  # with `power`, unless another number is given
 COMMON = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty")  # these come first in --help and the tab
 
 PENALTIES = (*WINDOWED, "no_repeat_ngram_size")
@@ -78,7 +83,7 @@ FILTERS = (
     "top_n_sigma",
     "xtc_probability",
 )
-SEARCHES = ("num_beams",)  # these choose among whole texts, so they are no stages
+SEARCHES = ("num_beams", "best_of", "power", "particles")  # these choose among whole texts, so they are no stages
 # Each engine's own stages. Penalties run before them, the filters that it lacks at "others", and Mirostat last.
 ORDERS = {
     "transformers": ("temperature", "others"),
@@ -107,7 +112,22 @@ def stages_in_order(sampler: "Sampler") -> tuple[Stage, ...]:
     if sampler.dynatemp_range:  # it runs in temperature's place
         chain[chain.index("temperature")] = "dynatemp_range"
     are_on = changed_fields(sampler).keys() | sampler.custom.keys()
-    return tuple(stage for stage in (*chain, "mirostat_tau") if stage in are_on)
+    if are_on & set(steering.CONSTRAINTS):  # they make one mask between them
+        are_on.add("constraint")
+    return tuple(stage for stage in ("constraint", "logit_bias", *chain, "mirostat_tau") if stage in are_on)
+
+
+def search_of(sampler: "Sampler") -> str | None:
+    is_asked_for = {
+        "num_beams": sampler.num_beams > 1,
+        "best_of": sampler.best_of > 1,
+        "particles": sampler.power != 1 or (sampler.particles or 1) > 1,
+    }
+    searches = [name for name in is_asked_for if is_asked_for[name]]
+    if len(searches) > 1:
+        names = " and ".join(searches).replace("particles", "power or particles")
+        raise InputError(f"{names} are different searches. Use one of them in a setting.")
+    return searches[0] if searches else None
 
 
 def changed_fields(sampler: "Sampler") -> dict[str, Any]:
@@ -115,7 +135,13 @@ def changed_fields(sampler: "Sampler") -> dict[str, Any]:
         each.name: (getattr(sampler, each.name), each.default) for each in fields(sampler) if each.name != "custom"
     }
     changed = {name: value for name, (value, default) in values.items() if value != default}
-    return changed | ({"order": ",".join(sampler.order)} if not isinstance(sampler.order, str) else {})
+    if not isinstance(sampler.order, str):
+        changed["order"] = ",".join(sampler.order)
+    if sampler.logit_bias:
+        changed["logit_bias"] = steering.bias_as_typed(sampler.logit_bias)
+    if sampler.ban:
+        changed["ban"] = list(sampler.ban)
+    return changed
 
 
 def label_of(sampler: "Sampler") -> str:
@@ -123,8 +149,8 @@ def label_of(sampler: "Sampler") -> str:
     changed = changed_fields(sampler)
     tuners = sorted((name for name in RANGES if name in changed), key=lambda name: len(RANGES[name].tunes))
     shown: list[Stage] = []
-    listed: list[Stage] = [*PENALTIES, "dynatemp_range", "temperature", *FILTERS, *sampler.custom]
-    for stage in [*listed, "mirostat_tau", *SEARCHES]:
+    listed: list[Stage] = [*steering.TEXT_FIELDS, *PENALTIES, "dynatemp_range", "temperature", *FILTERS]
+    for stage in [*listed, *sampler.custom, "mirostat_tau", *SEARCHES]:
         if stage in changed or stage in sampler.custom:
             shown.append(stage)
             if stage == "dynatemp_range" and "temperature" in changed:
@@ -137,7 +163,11 @@ def label_of(sampler: "Sampler") -> str:
 def stage_label(sampler: "Sampler", stage: Stage) -> str:
     if not isinstance(stage, str):
         return f"{user_stages.name_of(stage)}={sampler.custom[stage]:.12g}"
+    if stage == "constraint":
+        return ",".join(stage_label(sampler, name) for name in steering.CONSTRAINTS if name in sampler.setting)
     value = getattr(sampler, stage)
+    if stage in steering.TEXT_FIELDS:
+        return steering.label_of(stage, value)
     if stage == "temperature":
         return f"T={value:.12g}" if value else "greedy"
     return f"{stage}={value:.12g}"
@@ -153,7 +183,8 @@ def checked_fields(sampler: "Sampler") -> dict[str, Any]:
     if not is_mapping or not all(callable(function) and is_number(value) for function, value in sampler.custom.items()):
         raise InputError("custom must map each stage's function to a number, as in {top_a: 0.2}.")
     own = [user_stages.name_of(function) for function in sampler.custom]
-    return values | {"order": _checked_order(sampler.order, own)}
+    values["search"] = search_of(sampler)
+    return values | steering.checked_fields(sampler) | {"order": _checked_order(sampler.order, own)}
 
 
 def is_number(value: Any) -> bool:

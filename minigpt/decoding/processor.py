@@ -4,13 +4,16 @@ import inspect
 import math
 import threading
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from minigpt.corpora.pretrained_tokenizer import PretrainedTokenizer
 from minigpt.decoding.additive import additive_scores
+from minigpt.decoding.processor_mask import Mask
 from minigpt.decoding.state import SamplerState, checked_logits
 from minigpt.limits import InputError
 
@@ -45,6 +48,8 @@ def generate_kwargs(sampler: "Sampler", inputs: Mapping[str, Any], tokenizer: An
     """Returns the arguments that make transformers' `generate` draw from exactly this sampler, for these inputs."""
     if not isinstance(inputs, Mapping) or isinstance(inputs.get("input_ids"), list):
         raise InputError('generate_kwargs takes all that the tokenizer returns, given return_tensors="pt".')
+    if sampler.search in ("best_of", "particles"):
+        raise InputError(f"transformers cannot do the search of {sampler.label}. Use minigpt.load(...).generate.")
     if "input_ids" not in inputs:  # transformers then starts from its start token
         processor = Processor(sampler, [1], 1, tokenizer)
     else:
@@ -54,7 +59,9 @@ def generate_kwargs(sampler: "Sampler", inputs: Mapping[str, Any], tokenizer: An
         processor = Processor(sampler, untyped, inputs["input_ids"].shape[-1], tokenizer)
     search: dict[str, Any] = {"do_sample": sampler.num_beams == 1, "num_beams": sampler.num_beams}
     if sampler.num_beams > 1:
-        search |= {"length_penalty": 0.0, "early_stopping": False}
+        search |= {"length_penalty": sampler.length_penalty, "early_stopping": False}
+    if processor.mask:
+        search |= {"stopping_criteria": [processor.mask.has_ended]}
     return WHEN_DRAWING | ALWAYS | search | {"logits_processor": [processor]}
 
 
@@ -69,26 +76,32 @@ class Processor:
     ) -> None:
         self.sampler, self.untyped, self.prompt_length = sampler, untyped, prompt_length
         self.token_count = None if tokenizer is None else len(tokenizer)
+        self.tokenizer = None
+        if tokenizer is not None and (sampler.logit_bias or sampler.is_constrained):
+            self.tokenizer = _as_ours(tokenizer)
+        self.mask = Mask(sampler, self.tokenizer, prompt_length or 0) if sampler.is_constrained else None
         self._step_after: dict[tuple[int, ...], _Step] = {}  # by the text that came before the step
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         """Returns scores (B, V) whose softmax is the sampler's probabilities, and which beam search can add up."""
         logits = checked_logits(scores)
         # A model may have more logits than tokens. An export's extra logits are -inf.
-        token_count = self.token_count or int((logits.amax(0) > -math.inf).nonzero()[-1]) + 1
+        token_count = min(self.token_count or logits.shape[1], int((logits.amax(0) > -math.inf).nonzero()[-1]) + 1)
         rows_per_prompt = len(logits) // len(self.untyped)  # beams, or several samples
         untyped = torch.tensor(self.untyped).repeat_interleave(rows_per_prompt)
         result = torch.full_like(logits, -math.inf)
         for count in untyped.unique().tolist():  # the rows with the same padding go through together
             rows = untyped == count
             result[rows, :token_count] = self._process(logits[rows, :token_count], input_ids[rows], count)
-        return result
+        return self.mask.pad_ended(input_ids, result) if self.mask else result
 
     def _process(self, logits: Tensor, ids: Tensor, untyped: int) -> Tensor:
         token_count, history = logits.shape[1], ids[:, untyped:]
         if self.sampler.reads_history and history.numel() and history.max() >= token_count:  # an unknown character
             logits = F.pad(logits, (0, int(history.max()) + 1 - token_count), value=-math.inf)
-        state = SamplerState.for_logits(self.sampler, logits, history)
+        tokens = self.tokenizer.tokens[: logits.shape[1]] if self.tokenizer else None
+        state = SamplerState.for_logits(self.sampler, logits, history, tokens)
+        state.matchers = self.mask.matchers(ids, untyped) if self.mask else None
         if not self.sampler.mirostat_tau:
             return additive_scores(self.sampler, logits, state)[:, :token_count]
 
@@ -106,6 +119,11 @@ class Processor:
             list(self._step_after.items())[-TEXTS_REMEMBERED - 2 * len(self.untyped) * len(texts) :]
         )
         return scores[:, :token_count]
+
+
+@lru_cache(2)
+def _as_ours(tokenizer: Any) -> PretrainedTokenizer:
+    return PretrainedTokenizer(tokenizer, len(tokenizer))
 
 
 class _Step(NamedTuple):
@@ -128,7 +146,7 @@ def call_bare(sampler: "Sampler", input_ids: Tensor, scores: Tensor) -> Tensor:
     A processor is only given ids and scores. So this looks up the call stack for transformers' `generate`, and reads
     the padding and the settings from its variables.
     """
-    if sampler.num_beams > 1:
+    if sampler.search:
         raise InputError(f"A logits processor cannot search. {CURE}")
     variables = _variables_of_generate()
     config = variables.get("generation_config")  # each call of `generate` makes its own

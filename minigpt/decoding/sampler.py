@@ -1,7 +1,10 @@
 """The sampler: how a model's logits become the probabilities that a token is drawn from.
 
-To add a stage, write its formula in stages.py. Give it a field and a case in this file. Then give it a range and a
-place in the order, in options.py. A test names the step that you forget.
+By default the stages run in this order: a constraint, the bias, the penalties, temperature, and then the filters.
+
+To try a stage of your own, pass it as `custom`. To build one in, write its formula in stages.py or penalties.py, and
+give it a field and a case in this file. Then add it to RANGES, and to FILTERS or PENALTIES, in options.py. A test names
+the step that you forget.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -74,6 +77,22 @@ class Sampler:
     """The order of the stages: transformers, vllm, llama.cpp, or a list of names such as top_k,min_p,temperature."""
     custom: Mapping[Callable[..., Tensor], float] = field(default_factory=dict, hash=False)
     """Stages of your own, each with its value. They run before every filter."""
+    logit_bias: Mapping[int | str, float] | None = field(default=None, hash=False)
+    """Adds to the logits of tokens, each named by its id or its exact text."""
+    ban: Sequence[str] | None = None
+    """Texts that the sample never contains, however they are split into tokens."""
+    regex: str | None = None
+    """A pattern that the whole sample must match. The sample ends when the match cannot go on."""
+    json_schema: Mapping[str, Any] | None = field(default=None, hash=False)
+    """A schema that the whole sample must match, as JSON."""
+    best_of: int = 1
+    """Draws this many samples, and keeps the one to which the model gives the highest probability."""
+    length_penalty: float = 0.0
+    """Beams and best_of rank a text by its log-probability / length^penalty. Over 0, this favours long texts."""
+    power: float = 1.0
+    """Temperature for whole texts: aims at each text's probability, raised to this power."""
+    particles: int | None = None
+    """How many weighted texts grow side by side, for power or a constraint. With power it is 64, and otherwise 1."""
 
     def __post_init__(self) -> None:
         vars(self).update(options.checked_fields(self))
@@ -112,7 +131,7 @@ class Sampler:
         return self._run(chain, logits, state)
 
     def _run(self, chain: Sequence[Stage], logits: Tensor, state: SamplerState) -> Tensor:
-        """This is the one loop over stages."""
+        """This is the one loop over stages. Only dynatemp needs the count of candidates that it keeps on the way."""
         if self.dynatemp_range:
             state.candidates = torch.tensor(logits.shape[-1])
         for stage in chain:
@@ -124,6 +143,14 @@ class Sampler:
 
     def _apply(self, stage: Stage, logits: Tensor, state: SamplerState) -> Tensor:
         match stage:
+            case "constraint" if state.matchers:
+                return stages.mask(logits, state.matchers.allowed())
+            case "constraint":
+                raise InputError(
+                    "A constraint reads the tokens' texts. Use a run, or generate_kwargs with a tokenizer."
+                )
+            case "logit_bias":
+                return stages.logit_bias(logits, state.bias)
             case "repetition_penalty":
                 return penalties.repetition_penalty(logits, state.last(self.penalty_last_n), self.repetition_penalty)
             case "frequency_penalty":
@@ -173,7 +200,21 @@ class Sampler:
     @property
     def has_token_probs(self) -> bool:
         """Whether the logits and the history alone decide the next token's probabilities."""
-        return not self.mirostat_tau and self.num_beams == 1
+        return not self.mirostat_tau and not self.search
+
+    @cached_property
+    def search(self) -> str | None:
+        """The search that chooses among whole texts, if there is one: num_beams, best_of or particles."""
+        return options.search_of(self)
+
+    @cached_property
+    def width(self) -> int:
+        """How many texts are written for each sample."""
+        return self.num_beams * self.best_of * (self.particles or (1 if self.power == 1 else options.PARTICLES))
+
+    @property
+    def is_constrained(self) -> bool:
+        return "constraint" in self.stages
 
     @cached_property
     def reads_history(self) -> bool:

@@ -18,6 +18,7 @@ from torch import Tensor
 from minigpt import limits
 from minigpt.decoding.options import ORDERS, RANGES
 from minigpt.decoding.sampler import Sampler
+from minigpt.decoding.steering import TEXT_FIELDS
 from minigpt.limits import InputError
 from minigpt.support.process import is_users_own
 from minigpt.support.yaml_limits import check_yaml
@@ -37,7 +38,26 @@ DEFAULT: list[dict[str, Any]] = [
 def parse(text: str) -> list[Any]:
     """Returns the settings that were typed for --samplers, in either command."""
     check_yaml(text, "--samplers")
-    return _listed(yaml.load(text, yaml.BaseLoader))
+    return _listed(_plain(yaml.compose(text, yaml.SafeLoader)))
+
+
+def _plain(node: yaml.Node | None) -> Any:
+    """Returns YAML as texts, so that a ban of `no` is not False. Only a schema and a bias's ids keep YAML's types."""
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(item) for item in node.value]
+    if not isinstance(node, yaml.MappingNode):
+        return None if node is None or (node.value in ("", "null") and not node.style) else node.value  # type: ignore[attr-defined]
+    setting = {}
+    for key, value in node.value:
+        name = str(_plain(key)).replace("-", "_")
+        if name == "json_schema":
+            setting[name] = yaml.safe_load(yaml.serialize(value))
+        elif name == "logit_bias" and isinstance(value, yaml.MappingNode):
+            tokens = [f'"{token.value}"' if token.style else token.value for token, _ in value.value]
+            setting[name] = [f"{token}={amount.value}" for token, (_, amount) in zip(tokens, value.value, strict=True)]
+        else:
+            setting[name] = _plain(value)
+    return setting
 
 
 def samplers_from(settings: Sampler | Sequence[Sampler | Setting]) -> list[Sampler]:
@@ -68,7 +88,9 @@ def _numbers(value: Any) -> Any:
     if isinstance(value, list):
         return [_numbers(item) for item in value]
     if isinstance(value, Mapping):
-        return {key: _numbers(item) for key, item in value.items()}
+        return {
+            key: item if str(key).replace("-", "_") in TEXT_FIELDS else _numbers(item) for key, item in value.items()
+        }
     try:
         return int(value) if value.removeprefix("-").isdigit() else float(value)
     except (ValueError, AttributeError):
@@ -82,7 +104,10 @@ def _grid(setting: Setting) -> list[Sampler]:
 
 
 def _choices(key: str, value: Any) -> list[Any]:
-    """A list means a sampler with each of its values. But `order: [top_k, min_p]` is one order."""
+    """A list means a sampler with each of its values. But `order: [top_k, min_p]` and `ban: [a, b]` are one value."""
+    if key.replace("-", "_") in ("ban", "logit_bias"):
+        is_grid = isinstance(value, list) and value and all(isinstance(each, list | Mapping) for each in value)
+        return value if is_grid else [value]
     is_one_order = (
         key == "order"
         and isinstance(value, list)
@@ -115,7 +140,7 @@ def sweep(vocabulary: int) -> list[Setting]:
     """Returns settings that run each method across its range."""
     grids = {name: list(allowed.sweep) for name, allowed in RANGES.items() if allowed.sweep}
     grids["top_k"] = [k for k in grids["top_k"] if k < vocabulary]
-    return [{name: values} for name, values in grids.items()]
+    return [{name: values} | ({"particles": 16} if name == "power" else {}) for name, values in grids.items()]
 
 
 def _sampler(setting: Setting) -> Sampler:

@@ -14,6 +14,17 @@ TOLERANCE = 1e-6  # so that 0.6 + 0.3 reaches 0.9, however it rounds
 TOP_H_TOKENS = 100  # as in transformers, top-h measures the entropy of this many of the likeliest
 
 
+def mask(logits: Tensor, allowed: Tensor) -> Tensor:
+    """Cuts the tokens that a constraint does not allow. If it allows none, the generation loop ends the sample."""
+    allowed = allowed[..., : logits.shape[-1]].to(logits.device)  # a tokenizer may have more tokens than its model
+    return or_top_token(logits, torch.where(allowed, logits, -math.inf))
+
+
+def logit_bias(logits: Tensor, bias: Tensor) -> Tensor:
+    """Adds a fixed amount (V,) to each logit."""
+    return or_top_token(logits, logits + bias.to(logits.device))
+
+
 def temperature(logits: Tensor, t: float) -> Tensor:
     """Divides the logits by t. Under 1 that sharpens the distribution, and over 1 it flattens it."""
     t = min(max(t, 1e-30), 1e30)  # with this, and the top logit at 0, float32 does not overflow

@@ -1,13 +1,16 @@
 """What a sampler remembers through a generation, and the checks on what it is given."""
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
+from minigpt.decoding.constraint import Constraint, Matchers
 from minigpt.decoding.penalties import last_n
 from minigpt.decoding.prompt import Prompt
+from minigpt.decoding.steering import bias_vector
 from minigpt.limits import InputError
 
 if TYPE_CHECKING:
@@ -20,6 +23,11 @@ class SamplerState:
     candidates: Tensor
     """While the stages run, this counts the tokens that the filters have left, for dynatemp."""
 
+    bias: Tensor
+    """What `logit_bias` adds to each logit (V,)."""
+    matchers: Matchers | None = None
+    """Where each text stands in the sampler's constraint, if it has one."""
+
     def __init__(self, sampler: "Sampler", history: Tensor) -> None:
         self.sampler = sampler
         self.history = history
@@ -29,23 +37,24 @@ class SamplerState:
             """Mirostat's cut-offs (B, 1), in bits."""
 
     @classmethod
-    def after(cls, prompt: Prompt, sampler: "Sampler", rows: int = 1) -> "SamplerState":
+    def after(cls, prompt: Prompt, sampler: "Sampler", rows: int = 1, stops: Sequence[str] = ()) -> "SamplerState":
         """Returns the state at the start of a generation."""
-        return cls(sampler, torch.tensor([prompt.typed_ids], dtype=torch.long).expand(rows, -1))
+        state = cls(sampler, torch.tensor([prompt.typed_ids], dtype=torch.long).expand(rows, -1))
+        if sampler.logit_bias:
+            state.bias = bias_vector(sampler.logit_bias, len(prompt.tokenizer), prompt.tokenizer.tokens)
+        if sampler.is_constrained:
+            state.matchers = Matchers([Constraint(sampler, prompt, stops).new_matcher()] * rows)
+        return state
 
     @classmethod
-    def for_logits(cls, sampler: "Sampler", logits: Tensor, history: Any) -> "SamplerState":
-        """Returns a state for one step, given the ids so far in any form that has or fits a row per row of logits."""
-        if history is None or not sampler.reads_history:
-            return cls(sampler, logits.new_empty((*logits.shape[:-1], 0), dtype=torch.long))
-        ids = torch.as_tensor(history, device=logits.device)
-        if ids.numel() and (ids.is_floating_point() or ids.min() < 0 or ids.max() >= logits.shape[-1]):
-            raise InputError(f"history must hold token ids, from 0 to {logits.shape[-1] - 1}.")
-        try:
-            return cls(sampler, ids.long().expand(*logits.shape[:-1], ids.shape[-1]))
-        except (RuntimeError, IndexError):
-            shapes = f"history {(*ids.shape,)} needs a row for each row of logits {(*logits.shape,)}."
-            raise InputError(shapes) from None
+    def for_logits(
+        cls, sampler: "Sampler", logits: Tensor, history: Any, tokens: Sequence[str] | None = None
+    ) -> "SamplerState":
+        """Returns a state for one step, given the ids so far, and each token's text if that is known."""
+        state = cls(sampler, _checked_history(history if sampler.reads_history else None, logits))
+        if sampler.logit_bias:
+            state.bias = bias_vector(sampler.logit_bias, logits.shape[-1], tokens)
+        return state
 
     def last(self, count: int | None) -> Tensor:
         return last_n(self.history, count)
@@ -54,6 +63,8 @@ class SamplerState:
         """Takes in each text's next token (B, 1), and the probabilities (B, V) that it was drawn from."""
         if self.sampler.reads_history:
             self.history = torch.cat((self.history, tokens), dim=1)
+        if self.matchers:
+            self.matchers.append(tokens[:, 0].tolist())
         if self.sampler.mirostat_tau:
             surprise = -probs.gather(1, tokens).log2()
             surprise = surprise.nan_to_num(posinf=0)  # a text that is scored may hold a token that was cut
@@ -62,8 +73,23 @@ class SamplerState:
     def select(self, rows: Tensor) -> None:
         """Goes on with these texts, in this order. A row may come twice."""
         self.history = self.history[rows]
+        if self.matchers:
+            self.matchers.select(rows.tolist())
         if self.sampler.mirostat_tau:
             self.mu = self.mu[rows]
+
+
+def _checked_history(history: Any, logits: Tensor) -> Tensor:
+    """Returns ids with a row per row of logits. They may come as a list, or as one row for all."""
+    if history is None:
+        return logits.new_empty((*logits.shape[:-1], 0), dtype=torch.long)
+    ids = torch.as_tensor(history, device=logits.device)
+    if ids.numel() and (ids.is_floating_point() or ids.min() < 0 or ids.max() >= logits.shape[-1]):
+        raise InputError(f"history must hold token ids, from 0 to {logits.shape[-1] - 1}.")
+    try:
+        return ids.long().expand(*logits.shape[:-1], ids.shape[-1])
+    except (RuntimeError, IndexError):
+        raise InputError(f"history {(*ids.shape,)} needs a row for each row of logits {(*logits.shape,)}.") from None
 
 
 def checked_logits(logits: Any) -> Tensor:

@@ -143,9 +143,9 @@ def explain(
         raise InputError(f"There are {len(logits)} logits and {len(names)} tokens. Give a name for each.")
     outcomes = []
     for sampler in samplers_from([{}] if samplers is None else samplers):
-        if sampler.num_beams > 1:
-            raise InputError("Beam search looks ahead, so it needs a run and not only logits.")
-        outcomes.append(outcome_of(logits, SamplerState.for_logits(sampler, logits[None], history), names))
+        if sampler.search or sampler.is_constrained:
+            raise InputError(f"{sampler.label} looks at whole texts, so it needs a run and not only logits.")
+        outcomes.append(outcome_of(logits, SamplerState.for_logits(sampler, logits[None], history, names), names))
     return Explanation(names, logits, outcomes, draws, seed, rows)
 
 

@@ -49,12 +49,12 @@ def outcome_of(logits: Tensor, state: SamplerState, tokens: Sequence[str]) -> Ou
     effects: list[Effect] = []
     before = logits[None]
     for count, stage in enumerate(sampler.stages, 1):
-        so_far = sampler.stages[:count]
+        so_far = sampler.stages[:count]  # they run again from the start, because XTC mixes two whole chains
         after = shown = sampler.process(logits[None], state, so_far)
         if 0 < sampler.xtc_probability < 1 and "xtc_probability" in so_far:
             if stage == "mirostat_tau":
                 before = effects[-1].logits[None]
-            else:  # the sentence tells what happens when XTC's coin says yes
+            else:  # the table shows the mixture, and the sentence tells what happens when XTC's coin says yes
                 after = _with_xtc_always(sampler).process(logits[None], state, so_far)
         why = reason(stage, Seen(sampler, state, before[0], after[0], tokens))
         effects.append(Effect(options.stage_label(sampler, stage), shown[0], why))

@@ -27,6 +27,8 @@ class Seen(NamedTuple):
 
 def reason(stage: options.Stage, seen: Seen) -> str:
     """Returns the rest of a sentence that starts with the stage's label."""
+    if stage == "constraint":
+        return _about_the_constraint(seen)
     rule = _rule(stage, seen) if isinstance(stage, str) else "is your own stage"
     is_kept = seen.after > -math.inf
     cut = int(((seen.before > -math.inf) & ~is_kept).sum())
@@ -36,10 +38,23 @@ def reason(stage: options.Stage, seen: Seen) -> str:
     return f"{rule}: {int(is_kept.sum()):,} kept with a mass of {mass:.4f}, {cut:,} cut"
 
 
+def _about_the_constraint(seen: Seen) -> str:
+    assert seen.state.matchers
+    is_possible = seen.before > -math.inf
+    is_allowed = seen.state.matchers.allowed()[0] & is_possible
+    if not is_allowed.any():
+        return "allows no token, so the sample ends here and this column does not apply"
+    is_cut = is_possible & ~is_allowed
+    mass = seen.before.softmax(-1)[is_cut].sum()
+    return f"allows {int(is_allowed.sum()):,} of the tokens, and cuts {int(is_cut.sum()):,} with a mass of {mass:.4f}"
+
+
 def _rule(stage: str, seen: Seen) -> str:
     sampler, value = seen.sampler, getattr(seen.sampler, stage)
     entropy = abs(stages.entropy(seen.before).item())
     match stage:
+        case "logit_bias":
+            return _hits(seen, lambda token: f"{seen.state.bias[token]:+g}")
         case "repetition_penalty" | "frequency_penalty" | "presence_penalty":
             history = seen.state.last(sampler.penalty_last_n)
             return _hits(seen, lambda token: f"seen {int((history == token).sum())}×")

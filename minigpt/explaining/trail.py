@@ -7,6 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from minigpt.decoding import options
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sample import Length
 from minigpt.decoding.sampler import Sampler
@@ -18,12 +19,15 @@ from minigpt.limits import InputError
 from minigpt.searches.beam_search import beam_steps
 from minigpt.searches.writing import Writer
 
+SEARCHED_LOGITS = 2**22  # about the most that are computed per step, to estimate the first token of a search
+UNSEEN = -1e4  # the logit of a token that a search can write, but did not
+
 
 class Trail:
     """Gives the logits that generation sees after a prompt and some written tokens. It remembers the last of them."""
 
-    def __init__(self, model: Model, prompt: Prompt) -> None:
-        self.model, self.prompt = model, prompt
+    def __init__(self, model: Model, prompt: Prompt, stops: Sequence[str] = ()) -> None:
+        self.model, self.prompt, self.stops = model, prompt, stops
         self._tokens: list[int] = []
         self._logits: list[Tensor] = []
 
@@ -43,7 +47,7 @@ class Trail:
 
     def retrace(self, sampler: Sampler, written: Sequence[int]) -> tuple[SamplerState, list[float]]:
         """Returns the sampler's state after the written tokens, and the probability that it gave each of them."""
-        state, token_probs = SamplerState.after(self.prompt, sampler), []
+        state, token_probs = SamplerState.after(self.prompt, sampler, stops=self.stops), []
         for logits, token in zip(self.logits(written[:-1]), written, strict=False):
             probs = sampler.probs(logits[None], state)
             token_probs.append(probs[0, token].item())
@@ -51,22 +55,40 @@ class Trail:
         return state, token_probs
 
     def outcome(self, sampler: Sampler, written: Sequence[int] = (), beam_steps: int = 8) -> Outcome:
-        """Explains the choice after the written tokens. Beam search looks `beam_steps` tokens ahead to make it."""
+        """Explains the choice after the written tokens. A search looks `beam_steps` tokens ahead to make it."""
         logits = checked_logits(self.logits(written)[-1])
-        if sampler.mirostat_tau:
+        if sampler.mirostat_tau or sampler.is_constrained:
             state = self.retrace(sampler, written)[0]
         else:
             state = SamplerState.after(self.prompt.followed_by(written), sampler)
         outcome = outcome_of(logits, state, self.prompt.tokenizer.tokens)
-        return self._with_beams(outcome, sampler, written, beam_steps) if sampler.num_beams > 1 else outcome
+        if not sampler.search:
+            return outcome
+        length = Length(tokens=len(written) + beam_steps, stops=self.stops)
+        writer = Writer(self.model, self.prompt, sampler, length, written=written)
+        return _after_beams(outcome, writer) if sampler.search == "num_beams" else _after_search(outcome, writer)
 
-    def _with_beams(self, outcome: Outcome, sampler: Sampler, written: Sequence[int], length: int) -> Outcome:
-        writer = Writer(self.model, self.prompt.followed_by(written), sampler, Length(tokens=length))
-        steps = list(beam_steps(writer.new_batch([writer.new_sample(0)])))
-        decode = self.prompt.tokenizer.decode
-        beams = [[(decode(beam.sample.ids), math.exp(beam.log_prob)) for beam in step] for step in steps]
-        only_first_token = torch.full_like(outcome.logits, -math.inf)
-        only_first_token[steps[-1][0].sample.ids[0]] = 0
-        why = f"keeps the {sampler.num_beams} likeliest texts at each step, and writes the best at the end"
-        effect = Effect(f"num_beams={sampler.num_beams}", only_first_token, why)
-        return replace(outcome, logits=only_first_token, effects=[*outcome.effects, effect], beams=beams)
+
+def _after_beams(outcome: Outcome, writer: Writer) -> Outcome:
+    skipped, decode = len(writer.written), writer.prompt.tokenizer.decode
+    beams = []
+    for step in beam_steps(writer.new_batch([0])):
+        beams.append([(decode(beam.sample.ids[skipped:]), math.exp(beam.log_prob)) for beam in step])
+    only_first_token = torch.full_like(outcome.logits, -math.inf)
+    only_first_token[step[0].sample.ids[skipped : skipped + 1] or outcome.logits.argmax()] = 0
+    why = f"keeps the {writer.sampler.num_beams} likeliest texts at each step, and writes the best at the end"
+    effect = Effect(f"num_beams={writer.sampler.num_beams}", only_first_token, why)
+    return replace(outcome, logits=only_first_token, effects=[*outcome.effects, effect], beams=beams)
+
+
+def _after_search(outcome: Outcome, writer: Writer) -> Outcome:
+    """The probabilities of best-of-N and of particles cannot be computed, so this counts their first tokens."""
+    sampler, skipped = writer.sampler, len(writer.written)
+    draws = max(4, min(8192, SEARCHED_LOGITS // len(outcome.logits)) // sampler.width)
+    firsts = [token for sample in writer.write(draws) for token in sample.ids[skipped : skipped + 1]]
+    counts = torch.tensor(firsts, dtype=torch.long).bincount(minlength=len(outcome.logits))
+    logits = counts.log().clamp(min=UNSEEN).masked_fill(outcome.cut & (counts == 0), -math.inf)
+    label = ",".join(options.stage_label(sampler, name) for name in options.SEARCHES if name in sampler.setting)
+    ahead = writer.length.tokens - skipped
+    why = f"chooses among whole texts. These are the first tokens of {draws:,} samples, of up to {ahead} tokens each"
+    return replace(outcome, logits=logits, effects=[*outcome.effects, Effect(label, logits, why)])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
 from minigpt.plots import Picture
@@ -23,6 +23,7 @@ LEFT = 0.95
 RIGHT = 0.15
 TOP = 0.75
 BOTTOM = 0.75
+COST_HEIGHT = 2.3
 
 
 class Point(NamedTuple):
@@ -36,15 +37,29 @@ class Point(NamedTuple):
 
 
 def draw_curves(
-    title: str, curves: Mapping[str, Sequence[Point]], truth: tuple[float, float], x_label: str, y_label: str
+    title: str,
+    curves: Mapping[str, Sequence[Point]],
+    truth: tuple[float, float],
+    x_label: str,
+    y_label: str,
+    by_cost: Mapping[str, Sequence[Point]] | None = None,
 ) -> Figure:
-    """Returns a figure with one panel per method in `curves`. A star marks `truth`, the true distribution's scores."""
+    """Returns a figure with one panel per method in `curves`. A star marks `truth`, the true distribution's scores.
+
+    `by_cost` holds searches, as (tokens, surprise). They get a row of panels below, with axes of their own.
+    """
     columns = min(len(curves), 4 if len(curves) > 9 else 3)
     rows = math.ceil(len(curves) / columns)
     zoom = 1 if len(curves) > 3 else 2.2 / len(curves) ** 0.5
     width = LEFT + RIGHT + columns * PANEL_WIDTH * zoom
     height = TOP + BOTTOM + rows * PANEL_HEIGHT * zoom
-    figure = Picture(figsize=(width, height))
+    figure: Figure | SubFigure
+    if by_cost:
+        whole = Picture(figsize=(width, height + COST_HEIGHT))
+        figure, below = whole.subfigures(2, squeeze=False, height_ratios=(height, COST_HEIGHT))[:, 0]
+        _draw_by_cost(below, by_cost, width)
+    else:
+        whole = figure = Picture(figsize=(width, height))
     margins = {"left": LEFT / width, "right": 1 - RIGHT / width, "top": 1 - TOP / height, "bottom": BOTTOM / height}
     grid = figure.add_gridspec(rows, columns, wspace=0.08, hspace=0.25, **margins)
 
@@ -73,7 +88,24 @@ def draw_curves(
     make_literal(figure.text(0.1 / width, 1 - 0.1 / height, heading, va="top", fontsize=9))
     make_literal(figure.supxlabel(x_label, y=0.12 / height, fontsize=9))
     make_literal(figure.supylabel(textwrap.fill(y_label, int(12 * height)), x=0.1 / width, fontsize=9))
-    return figure
+    return whole
+
+
+def _draw_by_cost(figure: SubFigure, curves: Mapping[str, Sequence[Point]], width: float) -> None:
+    margins = {"left": LEFT / width, "right": 1 - RIGHT / width, "top": 0.88, "bottom": 0.22}
+    (panels,) = figure.subplots(1, len(curves), squeeze=False, sharey=True, gridspec_kw=margins)
+    for axes, (method, points) in zip(panels, curves.items(), strict=True):
+        _draw_curve(axes, points)
+        axes.set_xlim(0, 1.15 * max(point.x for point in points))
+        axes.margins(y=0.15)
+        make_literal(axes.set_title(show_line(method), loc="left", fontsize=9, pad=3))
+        axes.set_xlabel("tokens: the cost of one text", fontsize=9)
+        axes.spines[["right", "top"]].set_visible(False)
+        axes.tick_params(labelsize=8)
+    for axes, points in zip(panels, curves.values(), strict=True):
+        axes.get_ylim()  # this settles the shared limits, which the labels need
+        _label_some(axes, points, rising=False)
+    panels[0].set_ylabel("surprise", fontsize=9)
 
 
 def _draw_curve(axes: Axes, points: Sequence[Point]) -> None:
@@ -87,8 +119,9 @@ def _draw_curve(axes: Axes, points: Sequence[Point]) -> None:
 
 def _axis_limits(values: Sequence[float]) -> tuple[float, float]:
     """Returns limits that hold all the values, with a margin."""
-    margin = 0.09 * (max(values) - min(values)) or 0.05
-    return min(values) - margin, max(values) + margin
+    lowest, highest = float(np.nanmin(values)), float(np.nanmax(values))
+    margin = 0.09 * (highest - lowest) or 0.05
+    return lowest - margin, highest + margin
 
 
 def _label_some(axes: Axes, points: Sequence[Point], rising: bool) -> None:

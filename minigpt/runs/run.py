@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,15 @@ from minigpt.corpora.language import Language
 from minigpt.corpora.parts import as_one_text, units_of
 from minigpt.corpora.reading import Contents
 from minigpt.corpora.windows import Validation
+from minigpt.decoding.endings import warn_of_failures
 from minigpt.decoding.prompt import Prompt
-from minigpt.decoding.sample import Length
+from minigpt.decoding.sample import Length, Sample
 from minigpt.decoding.sampler import Sampler
 from minigpt.decoding.settings import Setting, samplers_from
 from minigpt.decoding.state import SamplerState
 from minigpt.explaining.explanation import Explanation
 from minigpt.explaining.trail import Trail
+from minigpt.explaining.whole_texts import WholeTexts, true_probability
 from minigpt.interfaces import Model, Tokenizer
 from minigpt.limits import InputError
 from minigpt.runs.notes import annotate
@@ -27,6 +30,7 @@ from minigpt.scores.moments import Means
 from minigpt.scores.per_token import TokenScorer
 from minigpt.scores.whole_text import TextScorer, usual_texts
 from minigpt.searches.writing import Writer
+from minigpt.support.display import show_typed
 
 Samplers = Sampler | Sequence[Sampler | Setting]
 
@@ -58,9 +62,26 @@ class Run(ABC):
         stop: str | Sequence[str] | None = None,
         stride: int | None = None,
     ) -> list[str]:
-        """Returns continuations of the prompt, without it. Each ends at `length` characters, or before a `stop`."""
-        writer = self.writer(prompt, length, samples, sampler, seed, stop, stride)
-        return [sample.text for sample in writer.write(samples)]
+        """Returns continuations of the prompt, without it. Each ends at `length` characters, or before a `stop`.
+
+        If a sample does not satisfy its constraint, this warns. `write` says so of each sample.
+        """
+        written = self.write(prompt, length, samples, sampler, seed, stop, stride)
+        warn_of_failures(written)
+        return [sample.text for sample in written]
+
+    def write(
+        self,
+        prompt: str | None = None,
+        length: int | None = None,
+        samples: int = 1,
+        sampler: Sampler | None = None,
+        seed: int = 0,
+        stop: str | Sequence[str] | None = None,
+        stride: int | None = None,
+    ) -> list[Sample]:
+        """Writes what `generate` does. Each sample has its `text`, `ending` and `cost`, and whether it `failed`."""
+        return self.writer(prompt, length, samples, sampler, seed, stop, stride).write(samples)
 
     def stream(
         self,
@@ -73,8 +94,11 @@ class Run(ABC):
         stride: int | None = None,
     ) -> Iterator[tuple[int, str]]:
         """Writes what `generate` does, and yields (the sample's number, its new text) on the way."""
+        ended = []
         for sample, new_text in self.writer(prompt, length, samples, sampler, seed, stop, stride).stream(samples):
             yield sample.number, new_text
+            ended += [sample] if sample.ending else []
+        warn_of_failures(ended)
 
     def writer(
         self,
@@ -94,7 +118,7 @@ class Run(ABC):
         writer = Writer(
             self.as_model(), self.prepare(prompt), Sampler() if sampler is None else sampler, limit, seed, stride
         )
-        limits.check("characters in all samples", max(samples, writer.sampler.num_beams) * length, least=0)
+        limits.check("characters in all samples", max(samples, writer.sampler.width) * length, least=0)
         return writer
 
     def stops(self, stop: str | Sequence[str] | None) -> list[str]:
@@ -131,6 +155,7 @@ class Run(ABC):
         rows: int = 12,
         length: int = 8,
         written: Sequence[int] = (),
+        stop: str | Sequence[str] | None = None,
     ) -> Explanation:
         """Returns what `minigpt explain` shows: each stage's work on the next token, and `length` steps of beams.
 
@@ -138,13 +163,44 @@ class Run(ABC):
         """
         limits.check("steps of beams shown", length)
         limits.check("written tokens", len(written), least=0)
-        trail = prompt if isinstance(prompt, Trail) else self.trail(prompt)
+        trail = prompt if isinstance(prompt, Trail) else self.trail(prompt, stop)
         samplers = samplers_from(self.samplers if samplers is None else samplers)
         outcomes = [trail.outcome(sampler, written, length) for sampler in samplers]
         explanation = Explanation(self.tokenizer.tokens, trail.logits(written)[-1], outcomes, draws, seed, rows)
         annotate(explanation, trail.prompt.followed_by(written), trail.model.context, self.language)
         explanation.notes += [] if written else self.notes_on(trail.prompt)
         return explanation
+
+    def explain_whole(
+        self,
+        prompt: str | None = None,
+        samplers: Samplers | None = None,
+        draws: int | None = None,
+        seed: int = 0,
+        rows: int = 12,
+        length: int | None = None,
+        stop: str | Sequence[str] | None = None,
+    ) -> WholeTexts:
+        """Returns what `minigpt explain --whole` shows: each setting's share of the commonest whole texts.
+
+        Each setting draws `draws` samples of at most `length` characters.
+        """
+        samplers = samplers_from(self.samplers if samplers is None else samplers)
+        limits.check_whole("rows", rows, least=1)
+        if draws is None:
+            draws = 2000 if self.language else 200 if self.parameter_count < 10**7 else 16
+        if length is None:
+            has_pattern = any(sampler.regex or sampler.json_schema is not None for sampler in samplers)
+            length = 32 if stop or has_pattern or self.prepare(prompt).ends else 8
+        writers = [self.writer(prompt, length, draws, sampler, seed, stop) for sampler in samplers]
+        text = self.prompt if prompt is None else prompt
+        title = f'Whole texts of up to {length} characters after "{show_typed(text[-40:])}"'
+        whole = WholeTexts(title, {writer.sampler.label: writer.write(draws) for writer in writers}, rows=rows)
+        if self.language:
+            seen = self.tokenizer.decode(writers[0].prompt.ids)
+            self.language.truth_after(writers[0].prompt.ids)  # this refuses a prompt that the language cannot produce
+            whole.true_probability = partial(true_probability, self.language, seen, writers[0].length)
+        return whole
 
     def score(
         self,
@@ -172,11 +228,12 @@ class Run(ABC):
             raise InputError("--windows is for a language's own truth. Here, every score is over the same texts.")
         if self.language and not truth:
             self.language.truth_after(given.ids)  # this refuses a prompt that the language cannot produce
+        may_take_fewer = texts is None
         if texts is None:
             texts = usual_texts(self.parameter_count, len(self.tokenizer), length, len(samplers))
 
         scorer = TextScorer(
-            truth.as_model() if truth else self.language, given, length, texts, seed, per_token=bool(truth)
+            truth.as_model() if truth else self.language, given, length, texts, seed, bool(truth), may_take_fewer
         )
         on_corpus, each_on_corpus = (
             ({}, [{} for _ in samplers]) if truth else self.own_scores(samplers, given, windows, seed)
@@ -191,7 +248,13 @@ class Run(ABC):
             **on_texts,
             **on_corpus,
             "samplers": [
-                {"label": sampler.label, **whole, **own}
+                {
+                    "label": sampler.label,
+                    **whole,
+                    **own,
+                    "texts": scorer.texts_for(sampler),
+                    "conditioned": sampler.is_constrained and scorer.truth is not None,
+                }
                 for sampler, whole, own in zip(samplers, each_on_texts, each_on_corpus, strict=True)
             ],
         }
@@ -222,8 +285,8 @@ class Run(ABC):
         limits.check_type("prompt", text, str)
         return self.encode_prompt(text)
 
-    def trail(self, prompt: str | None = None) -> Trail:
-        return Trail(self.as_model(), self.prepare(prompt))
+    def trail(self, prompt: str | None = None, stop: str | Sequence[str] | None = None) -> Trail:
+        return Trail(self.as_model(), self.prepare(prompt), self.stops(stop))
 
     @property
     def parameter_count(self) -> int:

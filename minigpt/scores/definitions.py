@@ -1,6 +1,7 @@
 """The scores of one token, each defined once. docs/scores.md explains them.
 
-Each takes log-probabilities (..., V) and returns (...). t is the truth, and q is a model or a sampler.
+Each takes log-probabilities (..., V) and returns (...). q is a model or a sampler.
+t is the truth: the known distribution of the language that the model trained on, or a better model.
 Only -inf counts as "never": a probability that is too small for a float is still possible.
 """
 

@@ -13,6 +13,7 @@ from minigpt.corpora.windows import Validation
 from minigpt.decoding.prompt import Prompt, own_prompt
 from minigpt.decoding.sample import Length
 from minigpt.decoding.sampler import Sampler
+from minigpt.decoding.state import SamplerState
 from minigpt.explaining.explanation import Explanation
 from minigpt.explaining.trail import Trail
 from minigpt.interfaces import Model, Tokenizer
@@ -20,7 +21,7 @@ from minigpt.scores.inspection import Inspection, inspect_samples
 from minigpt.scores.moments import Means
 from minigpt.scores.names import OF_TEXTS, PER_TOKEN
 from minigpt.scores.per_token import TokenScorer
-from minigpt.scores.whole_text import TextScorer
+from minigpt.scores.whole_text import TextScorer, is_steered
 from minigpt.searches.writing import Writer
 
 TEXTS, LONGEST = 40, 64  # each epoch scores this many texts, of at most this many tokens. `minigpt score` takes more
@@ -35,12 +36,17 @@ class Report:
     next_token: Explanation
     written: list[Inspection]
     scores: list[Means]
+    failed: list[list[bool]]
+    """Marks the samples that do not satisfy their constraint."""
 
     def for_the_tab(self, samples: int) -> dict[str, Any]:
         """Returns the explanation of the first token in plain values, with each sampler's samples and scores."""
         record = self.next_token.as_json(self.next_token.choose_rows(BARS_IN_THE_TAB, edges=False))
-        for entry, written, scores in zip(record["samplers"], self.written, self.scores, strict=True):
+        for entry, written, scores, failed in zip(
+            record["samplers"], self.written, self.scores, self.failed, strict=True
+        ):
             entry |= {"texts": written.texts[:samples], "marks": written.marks[:samples], "scores": scores}
+            entry |= {"failed": failed[:samples]}
             entry |= {"stages": [], "beams": []}  # the Training view does not show them
         return record
 
@@ -60,11 +66,15 @@ class Reporter:
 
     def __post_init__(self) -> None:
         prompt = self._prompt(None)  # this refuses a character that the vocabulary lacks
+        for sampler in self.samplers:
+            SamplerState.after(prompt, sampler)  # this refuses a bias or a constraint that does not suit the tokens
         self.token_scorer = self.text_scorer = None
         if isinstance(self.corpus, Language) and self.validation:
             self.corpus.truth_after(prompt.ids)  # this refuses a prompt that the language cannot produce
-            self.token_scorer = TokenScorer(self.validation, self.samplers)
-            self.text_scorer = TextScorer(self.corpus, prompt, min(self.length, LONGEST), TEXTS, self.seed)
+            self.token_scorer = TokenScorer(self.validation, self.samplers, tokens=self.tokenizer.tokens)
+            self.text_scorer = TextScorer(
+                self.corpus, prompt, min(self.length, LONGEST), TEXTS, self.seed, may_take_fewer=True
+            )
 
     @property
     def score_names(self) -> list[str]:
@@ -90,10 +100,10 @@ class Reporter:
             _, of_tokens = self.token_scorer(model)
             scores = [whole | per_token for whole, per_token in zip(of_texts, of_tokens, strict=True)]
 
-        written = inspect_samples(self._samples(model, prompt, scored_ids), self.corpus, prompt)
-        return Report(
-            prompt, next_token, written, [own | each.scores for own, each in zip(scores, written, strict=True)]
-        )
+        texts, failed = self._samples(model, prompt, scored_ids)
+        written = inspect_samples(texts, self.corpus, prompt)
+        scores = [own | each.scores for own, each in zip(scores, written, strict=True)]
+        return Report(prompt, next_token, written, scores, failed)
 
     def _prompt(self, model: Model | None) -> Prompt:
         if self.corpus:
@@ -101,11 +111,14 @@ class Reporter:
         ids = self.tokenizer.encode(self.prompt)
         return Prompt(ids or [0], self.tokenizer, lead_in=0 if ids else 1)
 
-    def _samples(self, model: Model, prompt: Prompt, scored_ids: list[Tensor]) -> list[list[str]]:
-        if (
-            scored_ids and self.length <= LONGEST and self.count <= TEXTS
-        ):  # the samples are the first of the scored texts
+    def _samples(
+        self, model: Model, prompt: Prompt, scored_ids: list[Tensor]
+    ) -> tuple[list[list[str]], list[list[bool]]]:
+        """Returns each sampler's texts, and which of them failed. If they can, they reuse the scored texts."""
+        if scored_ids and self.length <= LONGEST and self.count <= TEXTS and not any(map(is_steered, self.samplers)):
             ids = torch.cat(scored_ids, 1)[:, : self.count].tolist()
-            return [list(map(self.tokenizer.decode, rows)) for rows in ids]
-        writers = (Writer(model, prompt, sampler, Length(self.length), self.seed) for sampler in self.samplers)
-        return [[sample.text for sample in writer.write(self.count)] for writer in writers]
+            return [list(map(self.tokenizer.decode, rows)) for rows in ids], [[False] * self.count for _ in ids]
+        samples = [
+            Writer(model, prompt, each, Length(self.length), self.seed).write(self.count) for each in self.samplers
+        ]
+        return [[each.text for each in own] for own in samples], [[each.failed for each in own] for own in samples]

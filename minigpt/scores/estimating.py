@@ -13,7 +13,7 @@ FEWEST_VALID = 5  # the spread of fewer texts says little about an error
 
 def whole_text_scores(sampled: Moments, true: Moments | None, setting: int, length: int) -> Means:
     """Returns one setting's scores. `sampled` is over its own texts, and `true` over the truth's, if there is one."""
-    scores = undefined(OF_TEXTS) | sampled.ratio(setting, "diversity", "tokens")
+    scores = undefined(OF_TEXTS) | sampled.ratio(setting, "diversity", "tokens") | sampled.means(setting, "tokens")
     if true is None:
         return scores
     scores |= sampled.means(setting, "valid") | true.means(setting, "covered")
@@ -46,12 +46,12 @@ def across_runs(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     for name in merged.keys() & {*MEANINGS, "entropy", "loss", "floor", "kl"}:
         known = [row for row in rows if row[name] is not None]  # a run with no valid text has no surprise
         if len(known) < 2:
-            merged |= {key: (known or rows)[0].get(key) for key in (name, f"{name}_se")}
+            merged |= {name: (known or rows)[0][name], f"{name}_se": None}
             continue
         values = [row[name] for row in known]
         errors = [row.get(f"{name}_se", 0.0) for row in known]
         merged[name] = statistics.fmean(values)
-        if None in errors:
+        if None in errors or len(known) < len(rows):
             merged[f"{name}_se"] = None
             continue
         # Each run draws its own texts, so those errors shrink in the mean. All runs share their windows.

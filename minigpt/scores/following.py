@@ -27,7 +27,7 @@ class Paths:
     def __init__(self, ends: Sequence[int]) -> None:
         self.ends = torch.tensor(ends, dtype=torch.long)
         self.has_ended = torch.zeros((), dtype=torch.bool)
-        self.log_p = self.log_q = torch.zeros((), dtype=torch.float64)
+        self.text_log_p = self.text_log_q = torch.zeros((), dtype=torch.float64)
         self.entropy = torch.zeros((), dtype=torch.float64)
         """The sum of q's entropies along each text."""
         self.tokens = torch.zeros((), dtype=torch.float64)
@@ -41,7 +41,7 @@ class Paths:
         if self.has_ended.any():  # a text that has ended stays so, for certain
             certain = torch.full(log_q.shape[-1:], NEVER).index_fill_(0, self.ends[:1], 0)
             log_t, log_q = (torch.where(self.has_ended[..., None], certain, each) for each in (log_t, log_q))
-        self.log_t, self.next_log_q = log_t, log_q
+        self.log_t, self.log_q = log_t, log_q
         self.entropy = self.entropy + definitions.entropy(log_q)
         self.tokens = self.tokens + (~self.has_ended).expand(log_q.shape[:-1])
         self.has_forked = self.has_forked | ((log_q > NEVER).sum(-1) > 1)
@@ -51,13 +51,16 @@ class Paths:
         if len(self.ends):
             tokens = torch.where(self.has_ended[..., None], self.ends[0], tokens)
             self.has_ended = torch.isin(tokens[..., 0], self.ends)
-        self.log_p = self.log_p + self.log_t.gather(-1, tokens)[..., 0]
-        self.log_q = self.log_q + self.next_log_q.gather(-1, tokens)[..., 0]
+        self.text_log_p = self.text_log_p + self.log_t.gather(-1, tokens)[..., 0]
+        self.text_log_q = self.text_log_q + self.log_q.gather(-1, tokens)[..., 0]
 
     def values_on_either_side(self) -> Values:
-        """½ Σ |Q − P| is the mean of ½ |Q − P| / (Q + P) over P's texts, plus the same over Q's. Neither can pass ½."""
-        p_share = torch.sigmoid(self.log_p - self.log_q).float()[..., None]
-        gap = (p_share * self.log_t.exp() - (1 - p_share) * self.next_log_q.exp()).abs().sum(-1)
+        """Returns the values that are needed on both sides: over the settings' texts, and over the truth's.
+
+        ½ Σ |Q − P| is the mean of ½ |Q − P| / (Q + P) over P's texts, plus the same over Q's. Neither can pass ½.
+        """
+        p_share = torch.sigmoid(self.text_log_p - self.text_log_q).float()[..., None]  # P / (P + Q)
+        gap = (p_share * self.log_t.exp() - (1 - p_share) * self.log_q.exp()).abs().sum(-1)
         return {
             "half_tv": gap / 2,
             "truth_forbids": self.truth_forbids,
@@ -78,13 +81,12 @@ def follow_sampled_texts(truth: Truth | None, prompt: Prompt, draws: Iterable[Dr
         elif truth:
             reader = Reader(truth, prompt, draw.tokens.numel())
         true_logits = reader.logits.reshape(draw.log_probs.shape) if reader else torch.zeros_like(draw.log_probs)
-        paths.look(
-            true_logits.log_softmax(-1).nan_to_num(nan=NEVER, neginf=NEVER), draw.log_probs
-        )  # NaN once impossible
+        log_t = true_logits.log_softmax(-1).nan_to_num(nan=NEVER, neginf=NEVER)  # it is NaN after an impossible token
+        paths.look(log_t, draw.log_probs)
         last = draw
 
-    log_p = paths.log_p[..., None] + paths.log_t  # of each way to end the text
-    allowed = torch.where(log_p > NEVER, paths.next_log_q.softmax(-1), 0)
+    log_p = paths.text_log_p[..., None] + paths.log_t  # of each way to end the text
+    allowed = torch.where(log_p > NEVER, paths.log_q.softmax(-1), 0)
     valid = allowed.sum(-1).clamp(max=1)
     return paths.values_on_either_side() | {
         "valid": valid,
@@ -93,7 +95,7 @@ def follow_sampled_texts(truth: Truth | None, prompt: Prompt, draws: Iterable[Dr
         "surprise": -(allowed * log_p.clamp(min=-1e30)).sum(-1),
         "diversity": paths.entropy,
         "has_forked": paths.has_forked,
-        "likeliest_p": torch.where(paths.next_log_q > NEVER, log_p, NEVER).amax(-1).exp(),
+        "likeliest_p": torch.where(paths.log_q > NEVER, log_p, NEVER).amax(-1).exp(),
     }
 
 
@@ -152,6 +154,6 @@ def follow_true_texts(
             for policy, own_log_q in zip(policies, log_q, strict=True):
                 policy.append(position.tokens, own_log_q)
 
-    is_writable = (paths.log_q[..., None] + paths.next_log_q) > NEVER
+    is_writable = (paths.text_log_q[..., None] + paths.log_q) > NEVER
     covered = (paths.log_t.exp() * is_writable).sum(-1).clamp(max=1)
     return paths.values_on_either_side() | {"covered": covered} | dict(sums)

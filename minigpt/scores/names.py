@@ -20,7 +20,8 @@ OF_SAMPLES = {
     "repeated": "the share of a sample's 8-character stretches that it has written before",
     "copied": "the share of its samples that is copied from the training text",
 }
-MEANINGS = OF_TEXTS | PER_TOKEN | OF_SAMPLES
+COST = {"tokens": "the tokens that are written for each text"}
+MEANINGS = OF_TEXTS | PER_TOKEN | OF_SAMPLES | COST
 
 
 def of_the_truth(name: str, entropy: float) -> float:
@@ -37,7 +38,7 @@ def as_text(row: Mapping[str, Any], name: str, with_error: bool = True) -> str:
         bound = max(0.001, float(f"{3 * error:.1g}"))  # no text, or every text, counted
         return f"<{bound:g}" if value < 0.5 else f">{max(0, 1 - bound):g}"
     tiny = 0 < value < 1e-3 and name in ("valid", "covered", "impossible", "lost", "kl")  # a tiny tv is only rounding
-    digits = 4 if name in ("loss", "floor", "kl", "entropy") else 3
+    digits = 1 if name in COST else 4 if name in ("loss", "floor", "kl", "entropy") else 3
     text = f"{value:.1e}" if tiny else f"{value:.{digits}f}"
     if with_error and error is None and f"{name}_se" in row:
         return f"{text}±?"

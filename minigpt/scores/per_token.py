@@ -28,35 +28,40 @@ def losses(logits: Tensor, batch: Validation) -> Scores:
 class TokenScorer:
     """Measures models on one fixed set of windows. Each mean comes with a standard error, as `<score>_se`."""
 
-    def __init__(self, windows: Validation, samplers: Sequence[Sampler] = (), vocabulary: int = 1) -> None:
+    def __init__(
+        self,
+        windows: Validation,
+        samplers: Sequence[Sampler] = (),
+        vocabulary: int = 1,
+        tokens: Sequence[str] | None = None,
+    ) -> None:
         self.batches = windows.batches(vocabulary=vocabulary)
         self.weights = windows.weights
         self.has_truth = windows.has_truth
-        self.samplers = samplers
+        self.samplers, self.tokens = samplers, tokens
         self._ideal: dict[Sampler, Means] = {}  # it does not depend on the model, so each epoch uses it again
 
     @torch.inference_mode()
     def __call__(self, model: Model) -> tuple[Means, list[Means]]:
         """Returns the model's scores, and each sampler's. A text has no truth, so there a sampler has none."""
         if not self.has_truth:
-            return self._means(losses(model(batch.inputs), batch) for batch in self.batches), [
-                {} for _ in self.samplers
-            ]
+            overall = self._means(losses(model(batch.inputs), batch) for batch in self.batches)
+            return overall, [{} for _ in self.samplers]
         logits = [model(batch.inputs) for batch in self.batches]
         log_truths = [batch.targets.log() for batch in self.batches]
         overall = self._means(map(losses, logits, self.batches))
         return overall, [self._of_sampler(sampler, logits, log_truths) for sampler in self.samplers]
 
     def _of_sampler(self, sampler: Sampler, logits: list[Tensor], log_truths: list[Tensor]) -> Means:
-        if not sampler.has_token_probs:
+        if not sampler.has_token_probs or sampler.is_constrained:
             return undefined(PER_TOKEN)
         if sampler not in self._ideal:
             self._ideal[sampler] = self._means(
-                {"tv_ideal": definitions.tv(log_t, _sampled(sampler, log_t, batch))}
+                {"tv_ideal": definitions.tv(log_t, self._sampled(sampler, log_t, batch))}
                 for log_t, batch in zip(log_truths, self.batches, strict=True)
             )
         distances = (
-            definitions.distances(log_t, _sampled(sampler, rows, batch))
+            definitions.distances(log_t, self._sampled(sampler, rows, batch))
             for log_t, rows, batch in zip(log_truths, logits, self.batches, strict=True)
         )
         return self._means(distances) | self._ideal[sampler]
@@ -75,13 +80,14 @@ class TokenScorer:
             means[f"{name}_se"] = (variance / max(draws - 1, 1)).sqrt().item()
         return means
 
+    def _sampled(self, sampler: Sampler, logits: Tensor, batch: Validation) -> Tensor:
+        """Returns the sampler's log-probabilities (N, T, V). A penalty's history is the window up to each position."""
 
-def _sampled(sampler: Sampler, logits: Tensor, batch: Validation) -> Tensor:
-    """Returns the sampler's log-probabilities (N, T, V). A penalty's history is the window up to each position."""
-    if not sampler.reads_history:
-        return sampler.process(logits, SamplerState.for_logits(sampler, logits, None)).log_softmax(-1)
-    positions = range(logits.shape[1])
-    processed = [
-        sampler.process(logits[:, t], SamplerState(sampler, batch.inputs[:, : t + 1].long())) for t in positions
-    ]
-    return torch.stack(processed, dim=1).log_softmax(-1)
+        def log_probs(rows: Tensor, history: Tensor | None) -> Tensor:
+            return sampler.process(rows, SamplerState.for_logits(sampler, rows, history, self.tokens)).log_softmax(-1)
+
+        if not sampler.reads_history:
+            return log_probs(logits, None)
+        return torch.stack(
+            [log_probs(logits[:, t], batch.inputs[:, : t + 1].long()) for t in range(logits.shape[1])], 1
+        )

@@ -81,15 +81,18 @@ def add_prompt_flags(parser: ArgumentParser, purpose: str) -> None:
 
 def given_prompt(flags: Namespace) -> str | None:
     """Returns the prompt from --prompt or --prompt_file, or None if neither was given."""
-    if flags.prompt_file is None:
-        return flags.prompt
-    with nullcontext(sys.stdin.buffer) if flags.prompt_file == "-" else open(flags.prompt_file, "rb") as file:
+    return flags.prompt if flags.prompt_file is None else read_small_file(flags.prompt_file)
+
+
+def read_small_file(name: str) -> str:
+    """Returns the text of a prompt's or a schema's file. The name - stands for standard input."""
+    with nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as file:
         data = file.read(limits.MOST["bytes of a prompt file"] + 1)
     limits.check("bytes of a prompt file", len(data), least=0)
     try:
         return webencodings.decode(data, "utf-8", errors="strict")[0]
     except UnicodeDecodeError:
-        raise InputError(f"{flags.prompt_file} is not text in UTF-8 or UTF-16. Save it as UTF-8.") from None
+        raise InputError(f"{name} is not text in UTF-8 or UTF-16. Save it as UTF-8.") from None
 
 
 def chosen_seed(seed: int, flag: str = "--seed") -> int:

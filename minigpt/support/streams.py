@@ -16,6 +16,7 @@ class Purpose(IntEnum):
     TEXTS = 8
     HOLD_OUT = 9
     SPLIT = 10
+    PARTICLES = 11
 
 
 def stream(purpose: Purpose, *keys: int) -> np.random.Generator:
