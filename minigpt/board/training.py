@@ -78,7 +78,6 @@ def _values(logs: list[Path]) -> Iterator[tuple[int, Any]]:
 
 def _from_samples(catalog: Catalog, run: str) -> dict[int, Any]:
     """Epochs that left nothing for the tab. A language can still mark their samples."""
-    from minigpt.corpora.tokenizer import Vocabulary
     from minigpt.decoding.prompt import Prompt
     from minigpt.runs.loading import checkpoint_in, load_trained
     from minigpt.scores.inspection import inspect_samples
@@ -100,11 +99,14 @@ def _from_samples(catalog: Catalog, run: str) -> dict[int, Any]:
             ) from None
     epochs = {}
     for (step, epoch, prompt), texts in grouped.items():
-        ids = language.tokenizer.encode(prompt or language.lead_in) if language else []
-        written = inspect_samples([row[:8] for row in texts.values()], language, Prompt(ids, Vocabulary("")))
+        shown = [row[:8] for row in texts.values()]
+        marks: list[list[Any]] = [[[] for _ in row] for row in shown]
+        if language:
+            given = Prompt(language.tokenizer.encode(prompt or language.lead_in), language.tokenizer)
+            marks = [each.marks for each in inspect_samples(shown, language, given)]
         settings = [
-            {"label": label, "texts": each.texts, "marks": each.marks}
-            for label, each in zip(texts, written, strict=True)
+            {"label": label, "texts": row, "marks": marked}
+            for label, row, marked in zip(texts, shown, marks, strict=True)
         ]
         epochs[step] = {
             "epoch": epoch,
