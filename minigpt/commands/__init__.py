@@ -13,6 +13,7 @@ COMMANDS = {
     "sample": "Write text with a trained run.",
     "explain": "Show what each stage of a sampler does to the next token's probabilities.",
     "score": "Measure a run, and each sampler on it, against the truth.",
+    "eval": "Compare settings on questions with known answers.",
     "board": "Serve TensorBoard, with the Decoding tab.",
     "export": "Write a run as a folder that transformers loads.",
     "languages": "List the built-in languages.",

@@ -106,7 +106,7 @@ def _explain(flags: Namespace) -> Explanation | WholeTexts:
             raise InputError("--tokens and --history go with --logits. A run has its own tokens, and takes a --prompt.")
         if flags.whole and flags.written:
             raise InputError("--whole counts texts from the prompt on. Leave out --written.")
-        trained = load(flags.run, flags.device, flags.chat)
+        trained = load(flags.run, flags.device, flags.chat, flags.system)
         if flags.whole:
             return trained.explain_whole(prompt, settings, flags.draws, seed, flags.rows, flags.length, flags.stop)
         length = 8 if flags.length is None else flags.length

@@ -25,6 +25,7 @@ def add_stop_flag(parser: ArgumentParser) -> None:
 def add_model_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--chat", action="store_true", help="Put the prompt in a pretrained model's chat template. (default: off)")
+    add("--system", type=read_typed, action=Once, metavar="TEXT", help="A system prompt, with --chat. (default: none)")
     add("--device", default="cpu", help="Where the model runs, such as cuda or mps. (default: %(default)s)")
 
 

@@ -45,7 +45,7 @@ def run(flags: Namespace) -> None:
     sampler, *others = samplers_from(given_settings(flags) or [{}])
     if others:
         raise InputError("minigpt sample writes with one setting. Give either sampler flags or one in --samplers.")
-    trained = load(flags.run, flags.device, flags.chat)
+    trained = load(flags.run, flags.device, flags.chat, flags.system)
     prompt, seed = given_prompt(flags), chosen_seed(flags.seed)
     prompt = trained.prompt if prompt is None else prompt
     writer = trained.writer(prompt, flags.length, flags.samples, sampler, seed, flags.stop, flags.stride)

@@ -1,7 +1,5 @@
 """minigpt score"""
 
-import csv
-import io
 import itertools
 import math
 import sys
@@ -26,20 +24,41 @@ from minigpt.limits import InputError
 from minigpt.runs.loading import load
 from minigpt.runs.run import Run
 from minigpt.runs.trained import TrainedRun
-from minigpt.scores.estimating import across_runs
+from minigpt.scores.estimating import mean_of_results
 from minigpt.scores.names import COST, OF_SAMPLES, OF_TEXTS, PER_TOKEN, as_text
-from minigpt.support.arguments import Once, add_prompt_flags, chosen_seed, given_prompt
-from minigpt.support.display import show_line, show_typed
-from minigpt.support.files import refuse_overwriting, require_picture, write_output
+from minigpt.support.arguments import (
+    PROMPT_FILE_HELP,
+    PROMPT_HELP,
+    Once,
+    chosen_seed,
+    read_small_file,
+)
+from minigpt.support.display import read_typed, show_line, show_typed
+from minigpt.support.files import refuse_overwriting, require_picture, write_table
 from minigpt.support.page import Page
 from minigpt.support.process import quick_imports
 from minigpt.support.terminal import Terminal, progress_bar
 
+NOTABLE_OVERLAP = 0.05  # any two texts in one language share a few stretches
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("runs", nargs="+", metavar="RUN", help=f"{RUN_HELP} Several, such as seeds, are averaged.")
-    add_prompt_flags(parser, "Score the texts that follow this one.")
+    add("runs", nargs="*", metavar="RUN", help=f"{RUN_HELP} Several, such as seeds, are averaged.")
+    add(
+        "--prompt",
+        type=read_typed,
+        nargs="+",
+        action="append",
+        metavar="TEXT",
+        help=f"Score the texts that follow this one. Several are averaged. {PROMPT_HELP} (default: the run's own)",
+    )
+    add(
+        "--prompt_file",
+        action="append",
+        metavar="FILE",
+        help=f"{PROMPT_FILE_HELP} Repeat it for several. (default: none)",
+    )
     add("--truth", metavar="RUN", help="A model with the same tokens to stand as the truth. (default: the language)")
     add(
         "--text",
@@ -70,25 +89,26 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(flags: Namespace) -> None:
-    runs = [load(path, flags.device, flags.chat) for path in flags.runs]
+    paths, prompts = _runs_and_prompts(flags)
+    runs = [load(path, flags.device, flags.chat, flags.system) for path in paths]
     truth = load(flags.truth, flags.device) if flags.truth else None
     _check(flags, runs, truth)
-    first, prompt, seed = runs[0], given_prompt(flags), chosen_seed(flags.seed)
+    first, seed = runs[0], chosen_seed(flags.seed)
     settings = (sweep(len(first.tokenizer)) if flags.sweep else []) + given_settings(flags)
     samplers = samplers_from(settings) if settings else first.samplers
-    prompt = first.prompt if prompt is None else prompt
+    prompt = prompts if len(prompts) > 1 else prompts[0] if prompts else first.prompt
     text = _read_text(flags, first) if flags.text else None
     with progress_bar("Scoring", len(runs)) as advance:
-        results = [
+        results: list[dict[str, Any]] = [
             run.score(samplers, flags.windows, prompt, flags.length, flags.texts, seed + i, truth, advance)
             if text is None
-            else {"text": str(flags.text), "floor": None, "kl": None, **run.loss(text), "samplers": []}
+            else _loss_of(run, text) | {"text": str(flags.text)}
             for i, run in enumerate(runs)
         ]
     result = results[0]
     if len(runs) > 1:
-        rows = [across_runs(each) for each in zip(*(result["samplers"] for result in results), strict=True)]
-        result = {**across_runs(results), "samplers": rows, "runs": results}
+        result = mean_of_results(results) | {"runs": results}
+        result.pop("prompts", None)  # each run has its own
 
     title = str(first) if len(runs) == 1 else f"The mean of {len(runs)} runs"
     if flags.plot:
@@ -98,14 +118,26 @@ def run(flags: Namespace) -> None:
         against = f", with {truth} standing as the truth" if truth else ""
         save(draw_sweep(f"{title}{against}: {_asked(result)}", samplers, result, flags.axes), flags.plot)
     if flags.csv:
-        writer = csv.DictWriter(table := io.StringIO(), list(result["samplers"][0]))
-        writer.writeheader()
-        writer.writerows(result["samplers"])
-        write_output(flags.csv, table.getvalue().encode())
+        write_table(flags.csv, result["samplers"])
     if flags.json:
         print_json(result)
     else:
         _page(title, samplers, result).show(Terminal())
+
+
+def _runs_and_prompts(flags: Namespace) -> tuple[list[str], list[str]]:
+    """--prompt takes all the words after it. In `score --prompt TEXT RUN`, those after the first are the runs."""
+    typed = flags.prompt or [[]]
+    paths = flags.runs or typed[-1][1:]
+    if not paths:
+        raise InputError("Name a run to score, as in: minigpt score runs/abc")
+    last = typed[-1] if flags.runs else typed[-1][:1]
+    prompts = [*itertools.chain(*typed[:-1]), *last]
+    return paths, [*prompts, *map(read_small_file, flags.prompt_file or ())]
+
+
+def _loss_of(run: Run, text: str) -> dict[str, Any]:
+    return {"floor": None, "kl": None, **run.loss(text), "trained_on": run.share_trained_on(text), "samplers": []}
 
 
 def _read_text(flags: Namespace, run: Run) -> str:
@@ -127,7 +159,8 @@ def _check(flags: Namespace, runs: Sequence[Run], truth: Run | None) -> None:
             raise InputError(f"{a.path} and {b.path} are of one run, so they are not two seeds. Give each run once.")
     for output in filter(None, (flags.plot, flags.csv)):
         refuse_overwriting(
-            output, [*(file for run in (*runs, truth) if run for file in run.files()), Path(flags.prompt_file or "")]
+            output,
+            [*(file for run in (*runs, truth) if run for file in run.files()), *map(Path, flags.prompt_file or ())],
         )
     if flags.text and (truth or flags.sweep or flags.plot or flags.csv or given_settings(flags)):
         raise InputError("--text gives the model's loss, which no sampler changes. Leave out the flags for samplers.")
@@ -138,6 +171,8 @@ def _check(flags: Namespace, runs: Sequence[Run], truth: Run | None) -> None:
 
 
 def _asked(result: Mapping[str, Any]) -> str:
+    if isinstance(result["prompt"], list):
+        return f"texts of {result['length']} tokens after each of {len(result['prompt'])} prompts"
     return f'texts of {result["length"]} tokens after "{show_typed(result["prompt"][-30:])}"'
 
 
@@ -147,6 +182,9 @@ def _page(title: str, samplers: Sequence[Sampler], result: Mapping[str, Any]) ->
     if figures := [f"{name} {as_text(result, name)}" for name in ("loss", "floor", "kl") if result[name] is not None]:
         bits = f" a character ({result['loss'] / math.log(2):.3f} bits)" if result["kl"] is None else ""
         page.say(f"{', '.join(figures)} nats{bits}. ± is one standard error.")
+    if (result.get("trained_on") or 0) >= NOTABLE_OVERLAP:
+        share = f"about {result['trained_on']:.0%} of this text"
+        page.say(f"This loss is not held out: the model trained on {share}. On new text, its loss will be higher.")
     if result.get("truth"):
         page.say(show_line(f"The truth here is {result['truth']}: a stand-in, and not the truth of any real language."))
     if not rows:

@@ -63,7 +63,7 @@ class Reader:
 
     def records(self, text: str, file: Path) -> list[str]:
         documents = []
-        for number, record in _parse_lines(text, file):
+        for number, record in parse_lines(text, file):
             place = f"{file}, line {number}"
             if not isinstance(record, dict) or not isinstance(record.get(self.field), str):
                 raise InputError(f"{place}: this record has no text under {self.field!r}. {self._advice(text, file)}")
@@ -74,7 +74,7 @@ class Reader:
 
     def _advice(self, text: str, file: Path) -> str:
         """Advises another field only if the first thousand records all hold a text under it."""
-        records = [record if isinstance(record, dict) else {} for _, record in islice(_parse_lines(text, file), 1000)]
+        records = [record if isinstance(record, dict) else {} for _, record in islice(parse_lines(text, file), 1000)]
         sizes = {}
         for key in records[0].keys() - {self.field}:
             values: list[Any] = [record.get(key) for record in records]
@@ -121,13 +121,13 @@ def _unpack(file: Path, bytes_read: int) -> bytes:
     return b"".join(parts)
 
 
-def _parse_lines(text: str, file: Path) -> Iterator[tuple[int, Any]]:
+def parse_lines(text: str, file: Path, **options: Any) -> Iterator[tuple[int, Any]]:
     """Yields the number and the JSON value of each line that is not blank."""
     for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
         if not line.strip():
             continue
         try:
-            yield number, json.loads(line)
+            yield number, json.loads(line, **options)
         except (ValueError, RecursionError) as error:
             problem = getattr(error, "msg", "too large")
             raise InputError(

@@ -15,7 +15,7 @@ from minigpt.corpora.list_detection import spread_sample
 from minigpt.corpora.listing import count_of
 from minigpt.corpora.parts import END_CHARACTERS, Parts, Source, read_parts
 from minigpt.corpora.reading import Reader
-from minigpt.corpora.tokenizer import Ids, Vocabulary, characters_of
+from minigpt.corpora.tokenizer import Ids, Vocabulary, characters_of, normalise
 from minigpt.corpora.windows import Validation, by_items, consecutive
 from minigpt.interfaces import Framing
 from minigpt.limits import InputError
@@ -193,6 +193,16 @@ class Text:
             [(0, len(sample))] if self.end and prompt + sample in self._items else own
             for sample, own in zip(samples, stretches, strict=True)
         ]
+
+    def share_in_training_part(self, text: str) -> float:
+        """Returns about how much of another text the training part has too, from places all through that text."""
+        text = normalise(text)
+        if self.is_list:
+            items = [line for line in text.split("\n") if line.strip()] or [""]
+            return sum(item in self._items or item.strip() in self._items for item in items) / len(items)
+        pieces = [text[start : start + 200] for start in range(0, max(1, len(text)), max(200, len(text) // 500))]
+        copied = sum(end - start for stretches in self._copied_stretches(pieces) for start, end in stretches)
+        return copied / max(1, sum(map(len, pieces)))
 
     def _copied_stretches(self, samples: list[str]) -> list[list[Stretch]]:
         unknown = len(self.alphabet)  # no character of the text has this id

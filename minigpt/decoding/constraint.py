@@ -3,6 +3,7 @@
 llguidance does the matching. Shape letters: B texts, V vocabulary.
 """
 
+from minigpt.decoding.steering import bias_vector
 import json
 import re
 from collections import Counter
@@ -36,6 +37,9 @@ class Constraint:
         schema = None if sampler.json_schema is None else json.dumps(sampler.json_schema)
         self.rules = Rules(bans, sampler.regex, schema, tuple(stops), prompt_end)
         self.tail = prompt.tail
+        bias = bias_vector(sampler.logit_bias or {}, len(prompt.tokenizer), prompt.tokenizer.tokens)
+        self.never = bias.isinf().nonzero()[:, 0].numpy()
+        """The tokens with a bias of -inf. A match that needs one is a dead end."""
         self._judges = [_compiled(grammar, _BYTES, self.rules) for grammar in self.rules.grammars()]
         self._verdicts: dict[str, bool] = {}
 
@@ -70,7 +74,8 @@ class Constraint:
             return f"No text matches the {name}."
         if not _has_a_match(self.rules):
             return f"Every match of the {name} holds a banned text or a stop."
-        return f"Every match of the {name} needs a character that is not in the model's vocabulary."
+        or_bias = ", or a token with a bias of -inf" if len(self.never) else ""
+        return f"Every match of the {name} needs a character that is not in the model's vocabulary{or_bias}."
 
 
 class Matcher:
@@ -87,6 +92,7 @@ class Matcher:
         masks = [np.frombuffer(part.compute_logit_bias(), dtype=np.uint8)[:-1] > 0 for part in self.parts]
         allowed = np.logical_and.reduce(masks)
         allowed[self.constraint.ends] = all(part.is_accepting() for part in self.parts)
+        allowed[self.constraint.never] = False
         for part in self.parts:
             if part.stop_reason() in ("LexerTooComplex", "ParserTooComplex"):
                 raise InputError("The constraint is too complex to follow. Use fewer bans, or a simpler pattern.")

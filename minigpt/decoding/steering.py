@@ -112,7 +112,7 @@ def bias_vector(bias: Bias, vocabulary: int, tokens: Sequence[str] | None) -> Te
     """Returns what to add to each logit (V,). Where two tokens have the same text, a bias by text moves both."""
     vector = torch.zeros(vocabulary)
     ids_of: dict[int | str, list[int]] = {token: [token] if isinstance(token, int) else [] for token in bias}
-    for number, text in enumerate(tokens or ()):
+    for number, text in enumerate(tokens if tokens and bias else ()):
         if text in ids_of:
             ids_of[text].append(number)
     for token, ids in ids_of.items():

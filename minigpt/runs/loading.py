@@ -12,11 +12,14 @@ from minigpt.runs.run import Run
 from minigpt.runs.trained import TrainedRun
 
 
-def load(path: str | os.PathLike[str], device: str = "cpu", chat: bool = False) -> Run:
+def load(path: str | os.PathLike[str], device: str = "cpu", chat: bool = False, system: str | None = None) -> Run:
     """Loads a checkpoint file, a run folder's best.ckpt, `hf:NAME`, or a folder that transformers saved.
 
-    Only `hf:NAME` goes to the network. With `chat`, a prompt is a user's turn in the model's chat template.
+    Only `hf:NAME` goes to the network. With `chat`, a prompt is a user's turn in the model's chat template,
+    after the `system` prompt if there is one.
     """
+    if system is not None and not chat:
+        raise InputError("A system prompt belongs to a chat. Add --chat, or chat=True.")
     run: Run
     if is_pretrained(path):
         from minigpt.runs.pretrained import open_pretrained
@@ -30,6 +33,7 @@ def load(path: str | os.PathLike[str], device: str = "cpu", chat: bool = False) 
         raise InputError(f"{path} has no chat template. Leave out --chat, which is for pretrained models.")
     else:
         run = load_trained(path)
+    run.system = system
     try:
         run.model.to(device)
     except torch.OutOfMemoryError:

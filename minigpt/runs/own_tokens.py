@@ -27,6 +27,14 @@ class OwnTokensRun(Run):
     def encode_prompt(self, text: str) -> Prompt:
         return own_prompt(text, self.tokenizer, self.framing, self.as_model())
 
+    def continuation(self, prompt: str, text: str) -> tuple[Prompt, list[int]]:
+        tokenizer = self.tokenizer.keeping_apart(self.end_character)
+        healed = self.prepare(prompt)
+        ids = tokenizer.encode(healed.tail + text)
+        if ids and tokenizer.tokens[ids[0]].startswith(healed.tail):
+            return healed, ids
+        return own_prompt(prompt, self.tokenizer, self.framing, model=None), tokenizer.encode(text)
+
     def clean(self, text: str) -> str:
         return self.tokenizer.spelled(text)
 

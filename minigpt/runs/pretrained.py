@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from minigpt import limits
 from minigpt.corpora.pretrained_tokenizer import PretrainedTokenizer
 from minigpt.corpora.tokenizer import Vocabulary
 from minigpt.corpora.windows import Validation, consecutive
@@ -97,10 +98,26 @@ class PretrainedRun(TransformersRun):
 
     def _in_chat_template(self, text: str) -> str:
         turns = [{"role": "user", "content": text}]
+        if self.system is not None:
+            limits.check_type("system", self.system, str)
+            turns.insert(0, {"role": "system", "content": self.system})
         try:
-            return self.tokenizer.wrapped.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
+            whole = self.tokenizer.wrapped.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
         except (jinja2.TemplateError, ValueError, TypeError) as error:
             raise InputError(f"The chat template of {self.name} refused the prompt: {str(error)[:200]}") from None
+        if self.system and self.system.strip() not in whole:
+            raise InputError(f"The chat template of {self.name} drops a system prompt. Put its text in the prompt.")
+        return whole
+
+    def continuation(self, prompt: str, text: str) -> tuple[Prompt, list[int]]:
+        given = self.prepare(prompt)
+        before = self._in_chat_template(prompt) if self.chat else prompt
+        # Some tokenizers put a space before a text that stands alone, so the text is encoded after something.
+        for context in (before, "\n\0"):
+            context_ids, both = (self.tokenizer.encode(each, start=False) for each in (context, context + text))
+            if both[: len(context_ids)] == context_ids:
+                return given, both[len(context_ids) :]
+        return given, self.tokenizer.encode(text, start=False)
 
     def notes_on(self, prompt: Prompt) -> list[str]:
         if self.chat or self.tokenizer.tokens[prompt.ids[-1]].strip(" "):

@@ -1,7 +1,9 @@
 """A model with its tokenizer, and all that can be asked of the two."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,12 +22,17 @@ from minigpt.decoding.sample import Length, Sample
 from minigpt.decoding.sampler import Sampler
 from minigpt.decoding.settings import Setting, samplers_from
 from minigpt.decoding.state import SamplerState
+from minigpt.evaluating.evaluation import evaluate, seed_of
+from minigpt.evaluating.marking import compile_extract
+from minigpt.evaluating.questions import Questions, read_questions
 from minigpt.explaining.explanation import Explanation
 from minigpt.explaining.trail import Trail
 from minigpt.explaining.whole_texts import WholeTexts, true_probability
 from minigpt.interfaces import Model, Tokenizer
 from minigpt.limits import InputError
 from minigpt.runs.notes import annotate
+from minigpt.scores.estimating import mean_of_results
+from minigpt.scores.likelihood import log_probs_after
 from minigpt.scores.moments import Means
 from minigpt.scores.per_token import TokenScorer
 from minigpt.scores.whole_text import TextScorer, usual_texts
@@ -51,6 +58,8 @@ class Run(ABC):
     scored_length = 32
     """The most tokens in a text that is scored, unless another length is given."""
     chat = False
+    system: str | None = None
+    """In a chat, the system prompt."""
 
     def generate(
         self,
@@ -206,7 +215,7 @@ class Run(ABC):
         self,
         samplers: Samplers | None = None,
         windows: int | None = None,
-        prompt: str | None = None,
+        prompt: str | Sequence[str] | None = None,
         length: int | None = None,
         texts: int | None = None,
         seed: int = 0,
@@ -217,7 +226,17 @@ class Run(ABC):
 
         Whole texts have at most `length` tokens after the prompt. `texts` of them are drawn from each setting and from
         the truth. A language's per-token scores are over `windows` windows. `truth` is a model to stand as the truth.
+        Given several prompts, it returns the means over them, with each one's own result under `prompts`.
         """
+        if not isinstance(prompt, str | None):
+            limits.check("prompts", len(prompt))
+            results = [
+                self.score(
+                    samplers, windows, each, length, texts, seed + i * 2**20, truth, lambda x: progress(x / len(prompt))
+                )
+                for i, each in enumerate(prompt)
+            ]
+            return mean_of_results(results) | {"prompt": list(prompt), "prompts": results}
         samplers = self.samplers if samplers is None else samplers_from(samplers) if samplers else []
         given = self.prepare(prompt)
         length = self.scored_length if length is None else length
@@ -259,11 +278,56 @@ class Run(ABC):
             ],
         }
 
+    def eval(
+        self,
+        questions: Questions,
+        samplers: Samplers | None = None,
+        samples: int = 8,
+        length: int | None = None,
+        stop: str | Sequence[str] | None = None,
+        extract: str | None = None,
+        seed: int = 0,
+        progress: Callable[[float], None] = lambda share: None,
+    ) -> dict[str, Any]:
+        """Returns what `minigpt eval --json` prints. `questions` is a .jsonl file, or a list of what its lines hold."""
+        asked, pattern = read_questions(questions), compile_extract(extract)
+        samplers = samplers_from(self.samplers if samplers is None else samplers)
+        limits.check("samples", samples)
+        limits.check("samples of all questions", len(asked) * len(samplers) * samples)
+        limits.check_whole("seed", seed, least=0)
+        model, writers = self.as_model(), []
+        for number, question in enumerate(asked):
+            try:
+                run = self.with_system(question.system)
+                first = run.writer(question.prompt, length, samples, None, seed_of(number, seed), stop)
+            except InputError as error:
+                raise InputError(f"{question.place}: {error}") from None
+            writers.append([replace(first, model=model, sampler=sampler) for sampler in samplers])
+        return evaluate(asked, writers, samples, pattern, progress)
+
+    def with_system(self, system: str | None) -> "Run":
+        """Returns the same model with another system prompt. None keeps this run's own."""
+        if system is None:
+            return self
+        if not self.chat:
+            raise InputError("A system prompt belongs to a chat. Add --chat, or chat=True.")
+        twin = copy.copy(self)
+        twin.system = system
+        return twin
+
     @torch.inference_mode()
-    def log_probs(self, text: str) -> list[tuple[str, float]]:
-        """Returns each token from the second on, with its log-probability. A long text is read window by window."""
+    def log_probs(self, text: str, prompt: str | None = None) -> list[tuple[str, float]]:
+        """Returns each token of the text, with its log-probability after the prompt.
+
+        With no prompt, it starts from the second token. `prompt=""` scores all of them, from the start of a text.
+        """
         limits.check_type("text", text, str)
         model = self.as_model()
+        if prompt is not None:
+            given, ids = self.continuation(prompt, text)
+            texts = [self.tokenizer.tokens[token] for token in ids]
+            texts[:1] = [first.removeprefix(given.tail) for first in texts[:1]]
+            return list(zip(texts, log_probs_after(model, given, ids), strict=True))
         pairs: list[tuple[str, float]] = []
         for batch in self.windows(text).batches(vocabulary=len(self.tokenizer)):
             counts, targets = batch.weights > 0, batch.targets.long()
@@ -304,6 +368,10 @@ class Run(ABC):
         """Returns the contents of files as one text, for `loss`."""
         return as_one_text(units_of(files, "prose"), "prose")
 
+    def share_trained_on(self, text: str) -> float | None:
+        """Returns about how much of a text is in the run's training text, or None if that is not known."""
+        return None
+
     def own_scores(
         self, samplers: Sequence[Sampler], prompt: Prompt, windows: int | None, seed: int
     ) -> tuple[Means, list[Means]]:
@@ -316,6 +384,10 @@ class Run(ABC):
 
     @abstractmethod
     def encode_prompt(self, text: str) -> Prompt: ...
+
+    @abstractmethod
+    def continuation(self, prompt: str, text: str) -> tuple[Prompt, list[int]]:
+        """Returns the prompt as the model is given it, and the tokens with which the model would write the text."""
 
     @abstractmethod
     def clean(self, text: str) -> str:

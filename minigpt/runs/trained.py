@@ -73,6 +73,14 @@ class TrainedRun(OwnTokensRun):
         ]
         return loss, [dict(each.scores) for each in inspect_samples(samples, text, prompt)]
 
+    def share_trained_on(self, text: str) -> float | None:
+        if self.language:
+            return None
+        try:
+            return self._text().share_in_training_part(text)
+        except (InputError, OSError):  # the training text has moved or changed
+            return None
+
     def same_corpus(self, other: "TrainedRun") -> bool:
         return identity(self._about) == identity(other._about)
 

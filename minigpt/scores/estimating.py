@@ -40,6 +40,12 @@ def _valid_texts(sampled: Moments, setting: int) -> float:
     return sampled.count * sampled.mean(setting, "valid") ** 2 / squares if squares else 0.0
 
 
+def mean_of_results(results: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Returns the mean of several results of `run.score`, such as one per run or one per prompt."""
+    rows = [across_runs(each) for each in zip(*(result["samplers"] for result in results), strict=True)]
+    return across_runs(results) | {"samplers": rows}
+
+
 def across_runs(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """Returns the means of several runs' scores. An error is their spread, or the sampling error if larger."""
     merged = dict(rows[0])

@@ -32,7 +32,7 @@ class Texts(NamedTuple):
 
     samples: list[Sample]
     log_p: Tensor
-    """log P(x), which is -inf for a sample that failed its constraint."""
+    """log P(x), which is -inf for a sample that failed its constraint or reached a dead end."""
 
 
 def steered_scores(writer: Writer, truth: Truth | None, count: int) -> Means:
@@ -100,7 +100,8 @@ def _text_tv(ratios: Tensor, z_error: float) -> Means:
 
 def _true_log_probs(truth: Truth, writer: Writer, samples: list[Sample]) -> Tensor:
     log_p, _ = _follow(Writer(truth, writer.prompt, Sampler(), writer.length), samples, must_end=True)
-    return log_p.masked_fill(torch.tensor([sample.failed for sample in samples]), NEVER)
+    is_void = torch.tensor([sample.failed or sample.ending == "dead end" for sample in samples])
+    return log_p.masked_fill(is_void, NEVER)
 
 
 def _follow(writer: Writer, samples: Sequence[Sample], must_end: bool = False) -> tuple[Tensor, Tensor]:

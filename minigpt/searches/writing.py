@@ -16,6 +16,7 @@ from minigpt.limits import InputError
 from minigpt.searches.beam_search import beam_search
 from minigpt.searches.best_of import best_of
 from minigpt.searches.particles import draw_by_particles
+from minigpt.support.fast_paths import replaceable
 from minigpt.support.streams import Purpose, stream
 
 TOKENS_AT_ONCE, LOGITS_AT_ONCE = 2**15, 2**22  # the most that a batch of samples may hold
@@ -97,6 +98,15 @@ class Writer:
     def batch_size(self) -> int:
         visible = min(self.model.context, len(self.prompt.ids) + min(self.length.characters, self.length.tokens))
         return max(1, min(TOKENS_AT_ONCE // visible, LOGITS_AT_ONCE // len(self.prompt.tokenizer)))
+
+
+Written = tuple[int, list[Sample]]  # a writer's place in a list, and its samples
+
+
+@replaceable
+def write_all(writers: Sequence[Writer], count: int) -> Iterator[Written]:
+    """Yields this many samples from each of the writers, which share a model. The fast form may change their order."""
+    return ((place, writer.write(count)) for place, writer in enumerate(writers))
 
 
 def _in_parts(count: int, size: int) -> Iterator[range]:

@@ -1,10 +1,13 @@
 """Writes files so that no crash leaves one half done, and no command overwrites what it was not told to."""
 
+import csv
+import io
 import os
 import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from minigpt.limits import InputError
 
@@ -55,6 +58,18 @@ def write_output(path: Path, data: bytes) -> None:
     else:
         path.resolve().parent.mkdir(parents=True, exist_ok=True)
         write_whole(path.resolve(), data)
+
+
+def write_table(path: Path, rows: Sequence[Mapping[str, Any]], encoding: str = "utf-8") -> None:
+    """Writes a CSV file. A text that a spreadsheet would run as a formula gets an apostrophe before it."""
+
+    def literal(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+    writer = csv.DictWriter(table := io.StringIO(), list(dict.fromkeys(name for row in rows for name in row)))
+    writer.writeheader()
+    writer.writerows({name: literal(cell) for name, cell in row.items()} for row in rows)
+    write_output(path, table.getvalue().encode(encoding, errors="backslashreplace"))
 
 
 def refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:

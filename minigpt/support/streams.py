@@ -17,6 +17,7 @@ class Purpose(IntEnum):
     HOLD_OUT = 9
     SPLIT = 10
     PARTICLES = 11
+    QUESTIONS = 12
 
 
 def stream(purpose: Purpose, *keys: int) -> np.random.Generator:

@@ -1,5 +1,6 @@
 """Faster matrix products inside any model of transformers'. The model itself stays as it is."""
 
+from torch import Tensor
 from typing import Any
 
 import torch
@@ -28,3 +29,17 @@ class QuickProducts(TorchFunctionMode):
             if bias.ndim == 1 and suits_one_dnn(x, weight):
                 return one_dnn_product(x, weight.T, bias)
         return func(*args, **kwargs or {})
+
+
+@replaces(pretrained.reorder_cache)
+def move_few_rows(cache: Any, rows: Tensor) -> bool | None:
+    """Copies only the rows that change their place, where the plain form copies all."""
+    if not torch.is_inference_mode_enabled() or any(type(layer).__name__ != "DynamicLayer" for layer in cache.layers):
+        return None
+    if not all(layer.is_initialized and len(rows) <= len(layer.keys) for layer in cache.layers):
+        return None
+    moved = (rows != torch.arange(len(rows), device=rows.device)).nonzero()[:, 0]
+    for layer in cache.layers:
+        layer.keys[moved], layer.values[moved] = layer.keys[rows[moved]], layer.values[rows[moved]]
+        layer.keys, layer.values = layer.keys[: len(rows)], layer.values[: len(rows)]
+    return True

@@ -1,0 +1,1 @@
+"""Questions with known answers: reading them, marking samples, and comparing settings."""
