@@ -30,17 +30,14 @@ def lay_out(explanation: "Explanation") -> Page:
     columns.append(("logit", [f"{logit:.2f}" for logit in logits[rows.shown].tolist()]))
     columns += [(heading, _cells(rows, truth)) for heading, truth in explanation.truths.items()]
     columns.append(("softmax", _cells(rows, logits.softmax(-1))))
-    sentences = []
-    for outcome in explanation.outcomes:
-        if not outcome.effects:
-            columns.append((outcome.label, _cells(rows, outcome.probs)))
-        for place, effect in enumerate(outcome.effects):
-            heading = f"then {effect.label}" if place else effect.label
-            columns.append((heading, _cells(rows, effect.probs, effect.cut)))
-            sentences.append(f"{'  ' if place else ''}{heading} {effect.why}.")
-    page.table(columns)
-    for sentence in sentences:
-        page.say(sentence)
+    outcomes = explanation.outcomes
+    if len(outcomes) > 1 and any(len(outcome.effects) > 1 for outcome in outcomes):
+        # One table would not show where a setting's stages end and the next one's begin.
+        for outcome in outcomes:
+            page.heading(show_line(outcome.label))
+            _add_stages(page, columns, [outcome], rows)
+    else:
+        _add_stages(page, columns, outcomes, rows)
 
     for outcome in explanation.outcomes:
         if outcome.beams:
@@ -52,6 +49,24 @@ def lay_out(explanation: "Explanation") -> Page:
 
 def ranks(logits: Tensor, rows: Rows) -> list[int]:
     return [int((logits > logits[token]).sum()) + 1 for token in rows.shown.tolist()]
+
+
+def _add_stages(page: Page, first_columns: list[Column], outcomes: list[Outcome], rows: Rows) -> None:
+    """Adds a table with a column per stage. Below it come a sentence per stage, and each setting's notes."""
+    columns = list(first_columns)
+    sentences = []
+    for outcome in outcomes:
+        if not outcome.effects:
+            columns.append((outcome.label, _cells(rows, outcome.probs)))
+        for place, effect in enumerate(outcome.effects):
+            heading = f"then {effect.label}" if place else effect.label
+            columns.append((heading, _cells(rows, effect.probs, effect.cut)))
+            sentences.append(f"{'  ' if place else ''}{heading} {effect.why}.")
+        whose = f"{outcome.label}: " if len(outcomes) > 1 else ""
+        sentences += [show_line(whose + note) for note in getattr(outcome, "notes", [])]
+    page.table(columns)
+    for sentence in sentences:
+        page.say(sentence)
 
 
 def _cells(rows: Rows, probs: Tensor, cut: Tensor | None = None) -> list[str]:

@@ -1,4 +1,4 @@
-"""The figures: bars of the next token's probabilities, and each method's curve across a sweep."""
+"""The figures: bars of the next token's probabilities, each method's curve across a sweep, and accuracy by cost."""
 
 import io
 from pathlib import Path

@@ -5,6 +5,7 @@ axes, ticks and text objects would take ten times as long.
 """
 
 import math
+import string
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -21,7 +22,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from minigpt.plots import Picture
-from minigpt.plots.fonts import drawable, families_for, make_literal
+from minigpt.plots.fonts import drawable, families_for, make_literal, wrap_label
 from minigpt.support.display import show_line
 
 INK = "#1a1a1a"
@@ -32,6 +33,7 @@ TRUTH = "#d1372c"
 MOST_TAILS = 8
 MOST_PANELS = 36
 COLUMNS = 3
+LONGEST_TITLE = 30  # in characters
 
 # Sizes are in inches.
 ROW_HEIGHT = 0.24
@@ -58,6 +60,7 @@ def draw_bars(
     """Returns a figure with a panel of bars per label in `panels`, which gives a probability for each of the names.
 
     `truth` is marked on each bar. `tails` holds the model's probabilities (V,) and each setting's, to plot by rank.
+    A long label is replaced by a letter, which a key under the title explains.
     """
     labels = list(panels)[:MOST_PANELS]
     if len(panels) > MOST_PANELS:
@@ -67,7 +70,14 @@ def draw_bars(
     panel_width = name_width + TRACK_WIDTH + VALUE_WIDTH
     panel_height = HEADING_HEIGHT + ROW_HEIGHT * len(names)
     width = 2 * MARGIN + max(min(len(labels), COLUMNS) * panel_width, 4.5)
-    height = 2 * MARGIN + 0.25 + math.ceil(len(labels) / COLUMNS) * panel_height
+    letters = _letters_for(labels)
+    key = [
+        ("" if place else letter, line)
+        for label, letter in letters.items()
+        for place, line in enumerate(wrap_label(show_line(label), int(10 * (width - 1))))
+    ]
+    panels_top = MARGIN + 0.25 + ROW_HEIGHT * len(key)
+    height = MARGIN + panels_top + math.ceil(len(labels) / COLUMNS) * panel_height
 
     sheet = _Sheet()
     legend_width = 0 if truth is None else 0.7
@@ -75,10 +85,14 @@ def draw_bars(
     if truth is not None:
         sheet.box(width - MARGIN - 0.5, MARGIN + 0.1, 0.03, ROW_HEIGHT, TRUTH)
         sheet.write("truth", width - MARGIN - 0.42, MARGIN + 0.1, TRUTH)
+    for row, (letter, line) in enumerate(key):
+        y = MARGIN + 0.4 + row * ROW_HEIGHT
+        sheet.write(letter, MARGIN, y)
+        sheet.write(line, MARGIN + 0.35, y, room=width - 2 * MARGIN - 0.35)
     for panel, label in enumerate(labels):
         left = MARGIN + panel % COLUMNS * panel_width + name_width
-        top = MARGIN + 0.25 + panel // COLUMNS * panel_height + HEADING_HEIGHT
-        sheet.write(show_line(label), left, top - 0.14, room=TRACK_WIDTH + VALUE_WIDTH)
+        top = panels_top + panel // COLUMNS * panel_height + HEADING_HEIGHT
+        sheet.write(letters.get(label, show_line(label)), left, top - 0.14, room=TRACK_WIDTH + VALUE_WIDTH)
         for row, (name, p) in enumerate(zip(names, panels[label], strict=True)):
             y = top + (row + 0.5) * ROW_HEIGHT
             sheet.write(name, left - 0.08 - _text_width(name), y)
@@ -91,11 +105,18 @@ def draw_bars(
     if tails is None:
         return sheet.figure(width, height)
     figure = sheet.figure(width, height + TAIL_HEIGHT)
-    _draw_tail(figure, *tails)
+    _draw_tail(figure, *tails, letters)
     return figure
 
 
-def _draw_tail(figure: Figure, before: Tensor, tails: Mapping[str, Tail]) -> None:
+def _letters_for(labels: Sequence[str]) -> dict[str, str]:
+    """Returns a letter for each label that is too long to stand above a panel. After Z come AA, BB and so on."""
+    too_long = [label for label in labels if len(show_line(label)) > LONGEST_TITLE]
+    letters = [letter * count for count in (1, 2) for letter in string.ascii_uppercase]
+    return dict(zip(too_long, letters, strict=False))
+
+
+def _draw_tail(figure: Figure, before: Tensor, tails: Mapping[str, Tail], letters: Mapping[str, str]) -> None:
     """Plots probability against rank on log axes. A dot marks the last token that each setting keeps."""
     width, height = figure.get_size_inches()
     axes = figure.add_axes((0.8 / width, 0.55 / height, 1 - 2.5 / width, (TAIL_HEIGHT - 0.7) / height))
@@ -107,15 +128,16 @@ def _draw_tail(figure: Figure, before: Tensor, tails: Mapping[str, Tail]) -> Non
         shown = np.append(ranks[ranks < last], last)
         values = after[ranking][shown - 1].numpy()
         values = np.where(values > 0, values, np.nan)  # a cut token leaves a gap in the line
-        name = f"{show_line(label)[:18]}: {int(is_kept.sum()):,}"
+        entry = f"{letters.get(label, show_line(label))}: {int(is_kept.sum()):,}"
+        name = "\n".join(wrap_label(entry.replace("=", "= "), 21)).replace("= ", "=")  # it may break after an =
         axes.loglog(shown, values, "o-", markevery=[-1], markersize=4, linewidth=1, label=name)
     axes.set(xlabel="rank", ylabel="probability", ylim=(max(1e-10, axes.get_ylim()[0]), 1.5))
     axes.spines[["right", "top"]].set_visible(False)
     legend = axes.legend(
         loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=8, title="tokens kept", title_fontsize=8
     )
-    for entry in legend.get_texts():
-        make_literal(entry)
+    for text in legend.get_texts():
+        make_literal(text)
 
 
 def pixels(figure: Figure) -> NDArray[np.uint8]:

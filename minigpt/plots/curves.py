@@ -1,4 +1,4 @@
-"""Draws one score against another, with one panel per sampling method and the other methods behind it in grey."""
+"""Draws one score against another, with one panel per curve and the other curves behind it in grey."""
 
 import math
 import textwrap
@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from minigpt.plots import Picture
 from minigpt.plots.bars import BAR, INK, TRUTH
-from minigpt.plots.fonts import drawable, make_literal
+from minigpt.plots.fonts import drawable, make_literal, wrap_label
 from minigpt.support.display import show_line
 
 # Sizes are in inches.
@@ -24,6 +24,7 @@ RIGHT = 0.15
 TOP = 0.75
 BOTTOM = 0.75
 COST_HEIGHT = 2.3
+LINE_HEIGHT = 0.15
 
 
 class Point(NamedTuple):
@@ -48,11 +49,13 @@ def draw_curves(
 
     `by_cost` holds searches, as (tokens, surprise). They get a row of panels below, with axes of their own.
     """
-    columns = min(len(curves), 4 if len(curves) > 9 else 3)
+    columns = 2 if len(curves) == 4 else min(len(curves), 4 if len(curves) > 9 else 3)
     rows = math.ceil(len(curves) / columns)
-    zoom = 1 if len(curves) > 3 else 2.2 / len(curves) ** 0.5
+    zoom = 1 if len(curves) > 4 else max(1.3, 2.2 / len(curves) ** 0.5)
+    titles = {method: wrap_label(show_line(method), int(13 * PANEL_WIDTH * zoom)) for method in curves}
+    extra = LINE_HEIGHT * (max(map(len, titles.values())) - 1)  # each row needs this room for titles that wrap
     width = LEFT + RIGHT + columns * PANEL_WIDTH * zoom
-    height = TOP + BOTTOM + rows * PANEL_HEIGHT * zoom
+    height = TOP + BOTTOM + rows * (PANEL_HEIGHT * zoom + extra)
     figure: Figure | SubFigure
     if by_cost:
         whole = Picture(figsize=(width, height + COST_HEIGHT))
@@ -60,8 +63,9 @@ def draw_curves(
         _draw_by_cost(below, by_cost, width)
     else:
         whole = figure = Picture(figsize=(width, height))
-    margins = {"left": LEFT / width, "right": 1 - RIGHT / width, "top": 1 - TOP / height, "bottom": BOTTOM / height}
-    grid = figure.add_gridspec(rows, columns, wspace=0.08, hspace=0.25, **margins)
+    margins = {"left": LEFT / width, "right": 1 - RIGHT / width, "bottom": BOTTOM / height}
+    gap = 0.25 + 1.25 * extra / (PANEL_HEIGHT * zoom)  # as a fraction of a panel's height
+    grid = figure.add_gridspec(rows, columns, wspace=0.08, hspace=gap, top=1 - (TOP + extra) / height, **margins)
 
     all_points = [point for points in curves.values() for point in points]
     x_limits = _axis_limits([truth[0], *(p.x + side * (p.x_error or 0) for p in all_points for side in (-1, 1))])
@@ -76,7 +80,7 @@ def draw_curves(
         _draw_curve(axes, points)
         axes.plot(*truth, "*", color=TRUTH, markersize=10, label="the truth")
         _label_some(axes, points, rising)
-        make_literal(axes.set_title(show_line(method), loc="left", fontsize=9, pad=3, y=1))
+        make_literal(axes.set_title("\n".join(titles[method]), loc="left", fontsize=9, pad=3, y=1))
         axes.spines[["right", "top"]].set_visible(False)
         axes.tick_params(labelsize=8, labelleft=i % columns == 0, labelbottom=i + columns >= len(curves))
         axes.xaxis.set_major_locator(MaxNLocator(4))

@@ -1,5 +1,7 @@
 """Chooses fonts for users' text, so that no character is drawn as an empty box."""
 
+import re
+import textwrap
 from functools import cache
 
 from matplotlib import font_manager
@@ -24,6 +26,17 @@ def make_literal(label: Text) -> None:
     """Makes a matplotlib label show its text as typed: in fonts that have its characters, and never as mathtext."""
     text = drawable(label.get_text())
     label.set(text=text, fontfamily=families_for(text), parse_math=False)
+
+
+def wrap_label(label: str, width: int) -> list[str]:
+    """Splits a label into lines of at most `width` characters, after a comma or a space where there is one."""
+    lines = [""]
+    for part in re.split(r"(?<=[, ])", drawable(label)):
+        for piece in textwrap.wrap(part, width, drop_whitespace=False):
+            if len(lines[-1] + piece) > width:
+                lines.append("")
+            lines[-1] += piece
+    return [line.rstrip() for line in lines]
 
 
 @cache
