@@ -3,5 +3,14 @@
 import subprocess
 import sys
 
-for name in sys.argv[1:] or ["startup", "overhead", "sampler", "generation", "features", "board"]:
+for name in sys.argv[1:] or [
+    "startup",
+    "overhead",
+    "sampler",
+    "generation",
+    "features",
+    "steering",
+    "questions",
+    "board",
+]:
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

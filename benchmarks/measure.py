@@ -20,17 +20,19 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def time_calls(*calls: Callable[[], object], rounds: int = 9, seconds: float = 0.02) -> list[float]:
+def time_calls(
+    *calls: Callable[[], object], rounds: int = 9, seconds: float = 0.02, warm_up: bool = True
+) -> list[float]:
     """The seconds of one call of each. In a round, each is repeated for about `seconds`."""
     times: list[list[float]] = [[] for _ in calls]
-    for _ in range(rounds + 1):
+    for _ in range(rounds + warm_up):
         for call, own_times in zip(calls, times, strict=True):
             start, count = time.perf_counter(), 0
             while count == 0 or time.perf_counter() - start < seconds:
                 call()
                 count += 1
             own_times.append((time.perf_counter() - start) / count)
-    return [statistics.median(own_times[1:]) for own_times in times]  # the first round warms up
+    return [statistics.median(own_times[-rounds:]) for own_times in times]
 
 
 def time_commands(*commands: Sequence[object] | str, folder: Path, rounds: int = 3) -> list[Cost]:

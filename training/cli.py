@@ -69,7 +69,7 @@ class RunCLI(LightningCLI):
     def instantiate_classes(self) -> None:
         self.model, self.datamodule, own_callbacks = self.build(self.plan)
         self.samples = next(callback for callback in own_callbacks if isinstance(callback, Samples))
-        beams = max(sampler.num_beams for sampler in self.samples.samplers)
+        beams = max(sampler.width for sampler in self.samples.samplers)
         rows = max(self.datamodule.batch_size, self.samples.count * len(self.samples.samplers), beams)
         limits.check("activations in a batch", rows * activations(self.model.model.shape))
         self.samples.watch(self.datamodule)  # before there is a folder to leave behind

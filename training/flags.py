@@ -110,7 +110,7 @@ def add_flags(parser: LightningArgumentParser) -> None:
     add("--init_from", type=str, metavar="RUN", help="Fine-tune: start a new run from this one's weights and tokens.")
     add(
         "--samplers",
-        type=list[dict[str, Any]],
+        type=list,  # given the items' type, jsonargparse would read their texts as YAML, and ban False for `no`
         default=settings.DEFAULT,
         metavar="YAML",
         help="The decoding settings to watch, as in '[{temperature: 0}, {temperature: 0.8, top_p: 0.9}]'.",

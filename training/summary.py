@@ -75,6 +75,11 @@ def show_results(module: GPTModule, samples: Samples, metrics: Mapping[str, Any]
     is_list = isinstance(reporter.corpus, Corpus) and reporter.corpus.is_list
     texts = [", ".join(written.texts) if is_list else written.texts[0] for written in report.written]
     _show_samplers(terminal, ["sampler", *names], cells, texts)
+    for sampler, failed in zip(samples.samplers, report.failed, strict=True):
+        if any(failed):
+            terminal.say(f"{sum(failed)} of the {len(failed)} samples of {sampler.label} failed their constraint.")
+        if sampler.is_constrained and reporter.text_scorer:
+            terminal.say(f"{sampler.label} is judged against the truth conditioned on its constraint.")
 
     if isinstance(reporter.corpus, Language) and (hidden := reporter.corpus.hidden_from(module.context)) >= 5e-4:
         terminal.say(

@@ -3,7 +3,6 @@
 llguidance does the matching. Shape letters: B texts, V vocabulary.
 """
 
-from minigpt.decoding.steering import bias_vector
 import json
 import re
 from collections import Counter
@@ -19,6 +18,7 @@ from torch import Tensor
 
 from minigpt.decoding.grammars import Rules
 from minigpt.decoding.prompt import Prompt
+from minigpt.decoding.steering import bias_vector
 from minigpt.limits import InputError
 
 if TYPE_CHECKING:

@@ -1,10 +1,10 @@
 """Faster matrix products inside any model of transformers'. The model itself stays as it is."""
 
-from torch import Tensor
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from minigpt.models import pretrained

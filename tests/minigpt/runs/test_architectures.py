@@ -81,3 +81,14 @@ def test_a_model_that_predicts_at_a_mask_token_is_refused(tmp_path):
     save("xlm", tmp_path, {"emb_dim": 16, "n_layers": 2, "n_heads": 2, "causal": True})
     with pytest.raises(ValueError, match="not a causal"):
         minigpt.load(tmp_path)
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_prompts_that_share_a_batch_write_what_they_would_alone(name, tmp_path, monkeypatch):
+    save(name, tmp_path)
+    run = minigpt.load(tmp_path)
+    questions = [{"prompt": prompt} for prompt in ("a", "by an", "ab", "a")]
+    request = (questions, [{"temperature": 0}, {"top_k": 3, "presence_penalty": 1}], 3, 7, "e")
+    together = run.eval(*request)
+    monkeypatch.setenv("MINIGPT_PLAIN", "1")
+    assert together == run.eval(*request)

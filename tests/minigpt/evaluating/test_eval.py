@@ -1,0 +1,227 @@
+"""`minigpt eval`: its marks, its scores against closed forms, and its input and output."""
+
+import csv
+import json
+import statistics
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+
+import minigpt
+from minigpt import Sampler, commands
+from minigpt.evaluating import evaluation
+from minigpt.evaluating.comparing import is_worse
+from minigpt.evaluating.marking import compile_extract, mark
+from minigpt.evaluating.questions import read_questions
+from minigpt.limits import InputError
+from tests.conftest import train
+from tests.tiny_models import save_llama
+
+
+def write(*records, name="quiz.jsonl"):
+    Path(name).write_text("\n".join(json.dumps(each, ensure_ascii=False) for each in records), encoding="utf-8")
+    return name
+
+
+@pytest.mark.parametrize(
+    ("text", "answer", "is_right"),
+    [
+        ("It is LIMA.", "Lima", True),
+        ("climate, Limasol", "Lima", False),
+        ("Limasol or Lima", "Lima", True),
+        ("120, 312, 12.5, 3.12, -12 or 12,000", "12", False),
+        ("It is 12.", "12", True),
+        ("Use C++.", "c++", True),
+        ("수도는서울입니다", "서울", True),
+        ("Lima입니다", "Lima", True),
+        ("有12个", "12", True),
+        ("istanbul", "İstanbul", True),
+        ("IRMAK", "ırmak", True),
+        ("PARIS", "Paris", True),
+        ("sir", "sır", False),
+        ("STRASSE", "Straße", True),
+        ("Bogota\u0301", "Bogotá", True),
+        ("Bogota\u0301", "Bogota", False),
+        ("New\nYork", "New York", True),
+        ("भारतीय", "भारत", False),
+    ],
+)
+def test_an_answer_counts_as_a_whole_word_in_any_case(text, answer, is_right):
+    assert mark(text, [answer]).is_right == is_right
+
+
+def test_with_extract_only_the_last_match_counts():
+    assert mark("3 and 4 make 7", ["7"], compile_extract(r"\d+")) == ("7", True)
+    assert mark("7, no, 17", ["7"], compile_extract(r"\d+")) == ("17", False)
+    assert mark("Answer: LIMA", ["Lima"], compile_extract(r"Answer: (\w+)")) == ("LIMA", True)
+    assert mark("seven", ["7"], compile_extract(r"\d+")) == (None, False)
+
+
+@pytest.fixture(scope="module")
+def coin(tmp_path_factory):
+    """A run that answers `?` with h or t, and its chance of h."""
+    folder = tmp_path_factory.mktemp("coin")
+    (folder / "coin.yaml").write_text('prompt: "?"\nphrases: {"?h": 6, "?t": 4}', encoding="utf-8")
+    train("--language", folder / "coin.yaml", "--run_dir", folder / "run", "--trainer.max_epochs", 1)
+    run = minigpt.load(folder / "run")
+    return run, run.next_token_probs("?")["h"]
+
+
+HEADS = {"prompt": "?", "answer": "h"}
+
+
+def test_the_scores_equal_their_closed_forms(coin):
+    run, p = coin
+    plain, greedy, best = run.eval([HEADS] * 600, [{}, {"temperature": 0}, {"best_of": 2}], 3, length=1)["samplers"]
+    expected = {"accuracy": p, "pass_at_k": 1 - (1 - p) ** 3, "majority": p**3 + 3 * p**2 * (1 - p)}
+    for name, value in expected.items():
+        assert abs(plain[name] - value) < 3 * plain[f"{name}_se"] < 0.07
+    assert abs(best["accuracy"] - (1 - (1 - p) ** 2)) < 3 * best["accuracy_se"]
+    assert (plain["tokens"], best["tokens"]) == (3, 6)
+    assert (greedy["accuracy"], greedy["versus_best"], plain["versus_best"]) == (1, "best", "worse")
+
+
+def test_the_errors_are_honest_over_fifty_seeds(coin):
+    run, _ = coin
+    rows = [run.eval([HEADS] * 20, [{}], 3, length=1, seed=seed)["samplers"][0] for seed in range(50)]
+    for name in ("accuracy", "majority"):
+        spread = statistics.stdev(row[name] for row in rows)
+        assert 0.75 < statistics.fmean(row[f"{name}_se"] for row in rows) / spread < 1.3
+
+
+def test_settings_share_their_random_numbers_and_questions_do_not(coin):
+    rows = coin[0].eval([HEADS] * 4, [{}, {"top_k": 2}], 8, length=1)["samples"]
+    texts = ["".join(row["text"] for row in rows[start : start + 8]) for start in range(0, 64, 8)]
+    assert texts[::2] == texts[1::2]
+    assert len(set(texts)) > 2
+
+
+def test_few_questions_cannot_tell_settings_apart(coin, minigpt_command):
+    assert not is_worse([0] * 5, [1] * 5, settings=2)
+    assert is_worse([0] * 10, [1] * 10, settings=2)
+    output = minigpt_command("eval", coin[0].path, write(*[HEADS] * 4), "--length", 1, "--temperature", 0, 1)
+    assert "cannot be told apart from greedy" in output
+
+
+def test_a_failed_sample_is_never_right(coin):
+    (row,) = coin[0].eval([HEADS], [{"regex": r"h\?h"}], 2, length=1)["samplers"]
+    assert (row["accuracy"], row["failed"], row["accuracy_se"]) == (0, 1, None)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["{", "[]", '{"answer": "a"}', '{"prompt": "a"}', '{"prompt": "a", "answers": ["b"]}']
+    + [f'{{"prompt": "a", "answer": {answer}}}' for answer in ('""', "true", '[["a"]]', '"a", "system": "b"')],
+)
+def test_a_bad_line_is_named_before_the_model_is_loaded(line, refusal):
+    Path("quiz.jsonl").write_text(f"{json.dumps(HEADS)}\n\n{line}\n", encoding="utf-8")
+    assert "quiz.jsonl, line 3" in refusal(commands.main, "eval", "no-such-run", "quiz.jsonl")
+
+
+def test_a_number_is_an_answer_as_it_was_typed():
+    Path("quiz.jsonl").write_bytes('{"prompt": "a", "answer": [12, 2.50]}\r\n'.encode("utf-16"))
+    assert read_questions("quiz.jsonl")[0].answers == ("12", "2.50")
+
+
+def test_the_csv_has_every_sample_and_no_formula(coin, minigpt_command, refusal):
+    quiz = write(HEADS, {"prompt": "?", "answer": "=1+1"})
+    flags = ["eval", coin[0].path, quiz, "--length", 1, "--samples", 3, "--temperature", 0, 1]
+    minigpt_command(*flags, "--csv", "marks.csv", "--plot", "cost.png")
+    with open("marks.csv", encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["right"] for row in rows[:3]] == ["True"] * 3
+    assert [row["answer"] for row in rows] == ["h"] * 6 + ["'=1+1"] * 6
+    assert Path("cost.png").read_bytes().startswith(b"\x89PNG")
+    assert "not overwritten" in refusal(commands.main, *flags, "--csv", quiz)
+
+
+def test_prompts_with_no_answers_give_their_samples(coin, minigpt_command):
+    output = minigpt_command("eval", coin[0].path, write({"prompt": "?"}), "--length", 3, "--temperature", 0)
+    assert "greedy  h?h" in output
+    assert "accuracy" not in output
+
+
+def test_ctrl_c_keeps_the_finished_questions(coin, monkeypatch, capsys):
+    def interrupted(writers, count):
+        yield from enumerate(writer.write(count) for writer in writers[:5])
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(evaluation, "write_all", interrupted)
+    flags = ["--temperature", "0", "1", "--samples", "1", "--length", "1", "--csv", "marks.csv"]
+    with pytest.raises(SystemExit, match="130"):
+        commands.main(["eval", str(coin[0].path), write(*[HEADS] * 9), *flags])
+    assert "last 7 questions were not finished" in capsys.readouterr().out
+    assert len(Path("marks.csv").read_text(encoding="utf-8").splitlines()) == 1 + 4
+
+
+def save_chat_model(template="{% for m in messages %}{{ m.role[0] }}:{{ m.content }} {% endfor %}"):
+    folder = save_llama("model")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokenizer.chat_template = template
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def test_a_system_prompt_comes_from_the_line_or_the_flag(minigpt_command):
+    folder = save_chat_model()
+    quiz = write({"prompt": "a"}, {"prompt": "a", "system": "own"})
+    flags = ["--chat", "--temperature", 0, "--length", 9, "--samples", 1, "--json", "--system"]
+    rows = minigpt_command("eval", folder, quiz, *flags, "all")["samples"]
+    alone = [minigpt_command("sample", folder, "--prompt", "a", *flags, each)["samples"][0] for each in ("all", "own")]
+    assert [row["text"] for row in rows] == alone
+    run = minigpt.load(folder, chat=True, system="all")
+    assert run.tokenizer.decode(run.prepare("a").ids).endswith("s:all u:a ")
+
+
+def test_a_system_prompt_is_never_dropped_in_silence():
+    folder = save_chat_model("{{ messages[-1].content }}")
+    with pytest.raises(InputError, match="drops a system prompt"):
+        minigpt.load(folder, chat=True, system="Be brief.").generate("a")
+    with pytest.raises(InputError, match="--chat"):
+        minigpt.load(folder, system="Be brief.")
+
+
+def test_log_probs_after_a_prompt_scores_every_token():
+    run = minigpt.load(save_llama("model"))
+    pairs = run.log_probs(" old mill", prompt="the")
+    ids = torch.tensor([run.tokenizer.encode("the old mill")])
+    expected = run.model(ids).logits[0, :-1].log_softmax(-1).gather(1, ids[0, 1:, None])[-len(pairs) :, 0]
+    assert "".join(token for token, _ in pairs) == " old mill"
+    assert [log_prob for _, log_prob in pairs] == pytest.approx(expected.tolist(), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "text"), [("the ol", "d mill turns slowly by a river and the old mill"), ("", "the")]
+)
+def test_log_probs_after_a_prompt_follows_generation(subword_run, prompt, text):
+    run = minigpt.load(subword_run)
+    pairs = run.log_probs(text, prompt)
+    assert "".join(token for token, _ in pairs) == text
+    first = run.prepare(prompt).tail + pairs[0][0]
+    assert torch.tensor(pairs[0][1]).exp().item() == pytest.approx(run.next_token_probs(prompt)[first], rel=1e-3)
+
+
+def test_score_averages_over_prompts(abc_run, minigpt_command):
+    flags = ["--temperature", 0, "--length", 3, "--texts", 64, "--json"]
+    both = minigpt_command("score", abc_run, "--prompt", "A", "AB", *flags)
+    alone = [minigpt_command("score", "--prompt", each, abc_run, *flags)["samplers"][0] for each in ("A", "AB")]
+    assert both["samplers"][0]["covered"] == pytest.approx(statistics.fmean(row["covered"] for row in alone))
+    assert both == minigpt_command("score", abc_run, "--prompt", "A", "--prompt", "AB", *flags)
+
+
+def test_score_says_when_a_text_is_not_held_out(text_run, text_file, minigpt_command):
+    Path("copy.txt").write_bytes(text_file.read_bytes())
+    Path("new.txt").write_text("river a by slowly turns mill old the " * 9, encoding="utf-8")
+    assert "not held out" in minigpt_command("score", text_run, "--text", "copy.txt")
+    assert "not held out" not in minigpt_command("score", text_run, "--text", "new.txt")
+
+
+def test_texts_in_samplers_survive_a_resume():
+    samplers = '[{ban: [no, "null", "1e3", "[m]"]}, {regex: "[mp]"}]'
+    flags = ["--data.steps_per_epoch", 2, "--trainer.max_epochs"]
+    train("--language", "fruit", "--samplers", samplers, "--run_dir", "run", *flags, 1)
+    train("--resume", "run", *flags, 2)
+    run = minigpt.load("run/checkpoints/last.ckpt")
+    assert run.samplers == [Sampler(ban=["no", "null", "1e3", "[m]"]), Sampler(regex="[mp]")]
