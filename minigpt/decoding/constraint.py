@@ -108,14 +108,19 @@ class Matcher:
         """Whether the text is no match, and no token can make it one."""
         return not self.allowed.any() and not all(part.is_accepting() for part in self.parts)
 
+    @property
+    def _all_parts(self) -> set[LLMatcher]:
+        """The parts and the pattern, each once."""
+        return {*self.parts, self.pattern} if self.pattern else set(self.parts)
+
     def advance(self, token: int) -> None:
         if token not in self.constraint.ends:
-            for part in {*self.parts, self.pattern or self.parts[0]}:
+            for part in self._all_parts:
                 part.consume_token(token)
         vars(self).pop("allowed", None)
 
     def copy(self) -> "Matcher":
-        copies = {part: part.deep_copy() for part in {*self.parts, self.pattern or self.parts[0]}}
+        copies = {part: part.deep_copy() for part in self._all_parts}
         return Matcher(self.constraint, [copies[part] for part in self.parts], self.pattern and copies[self.pattern])
 
 
@@ -135,7 +140,7 @@ class Matchers:
         heirs = Counter(matcher for matcher, _ in after)
         for matcher, token in after:
             heirs[matcher] -= 1
-            after[matcher, token] = matcher.copy() if heirs[matcher] else matcher
+            after[matcher, token] = matcher.copy() if heirs[matcher] else matcher  # the last heir takes the original
             after[matcher, token].advance(token)
         self.rows = [after[step] for step in steps]
 

@@ -41,7 +41,11 @@ def about_failures(samples: list[Sample]) -> str | None:
     if not failed:
         return None
     named = ", ".join(f"sample {sample.number + 1} ({sample.ending})" for sample in failed[:10])
-    cure = " Allow a greater length." if any(sample.ending == "length" for sample in failed) else ""
+    cure = (
+        " Allow a greater length, or give the pattern a clear end."
+        if any(sample.ending == "length" for sample in failed)
+        else ""
+    )
     more = ", ..." if len(failed) > 10 else ""
     return f"{len(failed)} of {len(samples)} samples failed to satisfy the constraint: {named}{more}.{cure}"
 

@@ -7,7 +7,6 @@ import json
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 ANYTHING = "/(?s:.*)/"
 # By default, llguidance allows only the usual way of splitting a forced text into tokens. That would change the odds.
@@ -36,19 +35,16 @@ class Rules:
         """Returns grammars that the sample must all follow. The first holds the pattern, if there is one.
 
         `tail` is text that was typed, which the first token repeats. `alphabet` is all that the model can write.
-        With `may_stop`, a match may be followed by a stop.
+        With `may_stop`, a stop may follow. It is no part of the sample, so no rule applies to it.
         """
         start = json.dumps(tail) if tail else ""
-        stop = f"({_any_of(self.stops)} {ANYTHING})?" if may_stop and self.stops else ""
+        stop = f"{_any_of(self.stops)} {ANYTHING}" if may_stop and self.stops else ""
         conditions = self._without_bans()
+        bans_alone = _terminal(start, [ANYTHING, *conditions], stop)
         if self.schema is not None:
-            schema: dict[str, Any] = json.loads(self.schema)
-            grammar = f"{OPTIONS}\nstart: {start} value {'STOP?' if stop else ''}\n"
-            grammar += f"value: %json {json.dumps(schema | {'x-guidance': JSON_STYLE})}\n"
-            grammar += f"STOP: {stop[:-1]}\n" if stop else ""
-            return [grammar, _terminal(start, [ANYTHING, *conditions])] if conditions else [grammar]
+            return [self._as_json(self.schema, start, stop), *([bans_alone] if conditions else [])]
         if self.regex is None:
-            return [_terminal(start, [ANYTHING, *conditions])]
+            return [bans_alone]
         if self.stops:  # a stop inside the match would cut it short
             conditions.append(f"~({ANYTHING} {_any_of(self.stops)} {ANYTHING})")
         if alphabet:  # so that no token leads towards a character that the model lacks
@@ -56,17 +52,24 @@ class Rules:
             conditions.append(f"/[{characters}]*/")
         return [_terminal(start, [_as_lark(self.regex), *conditions], stop)]
 
+    @staticmethod
+    def _as_json(schema: str, start: str, stop: str) -> str:
+        value = f"value: %json {json.dumps(json.loads(schema) | {'x-guidance': JSON_STYLE})}"
+        if stop:
+            return f"{OPTIONS}\nstart: {start} value STOP?\n{value}\nSTOP: {stop}\n"
+        return f"{OPTIONS}\nstart: {start} value\n{value}\n"
+
     def _without_bans(self) -> list[str]:
         """Returns conditions: the sample holds no banned text, and completes none that the prompt began."""
-        spellings = {spelling for ban in self.bans for spelling in (ban, unicodedata.normalize("NFC", ban))}
-        bans = [ban for ban in spellings if not any(stop in ban for stop in self.stops)]  # no sample holds a stop
+        bans = {spelling for ban in self.bans for spelling in (ban, unicodedata.normalize("NFC", ban))}
         rests = [ban[cut:] for ban in bans for cut in range(1, len(ban)) if self.prompt_end.endswith(ban[:cut])]
         conditions = [f"~({ANYTHING} {_any_of(bans)} {ANYTHING})"] if bans else []
         return [*conditions, f"~({_any_of(rests)} {ANYTHING})"] if rests else conditions
 
 
-def _terminal(start: str, conditions: Sequence[str], end: str = "") -> str:
-    return f"{OPTIONS}\nstart: TEXT\nTEXT: {start} ({' & '.join(conditions)}) {end}\n"
+def _terminal(start: str, conditions: Sequence[str], stop: str) -> str:
+    maybe_stop = f"({stop})?" if stop else ""
+    return f"{OPTIONS}\nstart: TEXT\nTEXT: {start} ({' & '.join(conditions)}) {maybe_stop}\n"
 
 
 def _any_of(texts: Iterable[str]) -> str:

@@ -54,8 +54,8 @@ class Trail:
             state.append(torch.tensor([[token]]), probs)
         return state, token_probs
 
-    def outcome(self, sampler: Sampler, written: Sequence[int] = (), beam_steps: int = 8) -> Outcome:
-        """Explains the choice after the written tokens. A search looks `beam_steps` tokens ahead to make it."""
+    def outcome(self, sampler: Sampler, written: Sequence[int] = (), lookahead: int = 8) -> Outcome:
+        """Explains the choice after the written tokens. A search looks `lookahead` tokens ahead to make it."""
         logits = checked_logits(self.logits(written)[-1])
         if sampler.mirostat_tau or sampler.is_constrained:
             state = self.retrace(sampler, written)[0]
@@ -64,7 +64,7 @@ class Trail:
         outcome = outcome_of(logits, state, self.prompt.tokenizer.tokens)
         if not sampler.search:
             return outcome
-        length = Length(tokens=len(written) + beam_steps, stops=self.stops)
+        length = Length(tokens=len(written) + lookahead, stops=self.stops)
         writer = Writer(self.model, self.prompt, sampler, length, written=written)
         return _after_beams(outcome, writer) if sampler.search == "num_beams" else _after_search(outcome, writer)
 

@@ -209,6 +209,10 @@ class Run(ABC):
             seen = self.tokenizer.decode(writers[0].prompt.ids)
             self.language.truth_after(writers[0].prompt.ids)  # this refuses a prompt that the language cannot produce
             whole.true_probability = partial(true_probability, self.language, seen, writers[0].length)
+            if any(sampler.is_constrained for sampler in samplers):
+                whole.notes.append(
+                    "The truth knows no constraint. To condition it, divide by its sum over the matches."
+                )
         return whole
 
     def score(

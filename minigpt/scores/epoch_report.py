@@ -89,7 +89,7 @@ class Reporter:
         (logits,) = trail.logits()
         if not logits.amax().isfinite():
             return None
-        outcomes = [trail.outcome(sampler, beam_steps=min(self.length, BEAM_STEPS)) for sampler in self.samplers]
+        outcomes = [trail.outcome(sampler, lookahead=min(self.length, BEAM_STEPS)) for sampler in self.samplers]
         next_token = Explanation(self.tokenizer.tokens, logits, outcomes)
 
         scores: list[Means] = [{} for _ in self.samplers]

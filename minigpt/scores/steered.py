@@ -58,6 +58,7 @@ def steered_scores(writer: Writer, truth: Truth | None, count: int) -> Means:
     if writer.sampler.search:
         return scores
 
+    # Here the setting is no search, so it has a constraint, and the truth's texts were drawn above.
     is_writable = _follow(writer, true.samples)[0] > NEVER
     scores |= _moments({"covered": weights * is_writable, "z": weights}).ratio(0, "covered", "z")
     scores["covered_se"] = max(scores["covered_se"] or 0, 1 / count)

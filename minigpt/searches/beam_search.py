@@ -51,9 +51,10 @@ def beam_steps(batch: Batch) -> Iterator[list[Beam]]:
         yield candidates[:k]
 
         # As in transformers, only one of the best k may finish. A sample that failed takes no place among them.
-        finished += [beam for beam in candidates if not beam.sample.failed][:k]
+        best_k = [beam for beam in candidates if not beam.sample.failed][:k]
+        finished += [beam for beam in best_k if beam.sample.ending]
         finished += [beam for beam in candidates if beam.sample.failed]
-        finished = sorted((beam for beam in finished if beam.sample.ending), key=rank_of, reverse=True)[:k]
+        finished = sorted(finished, key=rank_of, reverse=True)[:k]
         going = [place for place, beam in enumerate(candidates) if not beam.sample.ending][:k]
 
         # With no length penalty a text only gets worse, so it must beat the best. Otherwise, transformers' rule holds.

@@ -25,8 +25,9 @@ def _with_log_probs(batch: Batch) -> list[tuple[Sample, float]]:
     """Returns each sample with its log-probability under the model itself, whatever the sampler did."""
     log_probs = dict.fromkeys(batch.samples, 0.0)
     for samples in generate(batch):
-        assert batch.unread is not None
-        of_tokens = batch.logits.log_softmax(-1).gather(1, batch.unread)[:, 0].tolist()
+        just_drawn = batch.unread
+        assert just_drawn is not None
+        of_tokens = batch.logits.log_softmax(-1).gather(1, just_drawn)[:, 0].tolist()
         for sample, of_token in zip(samples, of_tokens, strict=True):
             if len(sample.ids) == len(sample.pieces):  # at a dead end, the token was not written
                 log_probs[sample] += of_token

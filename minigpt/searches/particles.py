@@ -47,18 +47,26 @@ def draw_by_particles(batch: Batch, streams: Sequence[np.random.Generator]) -> l
         log_weights[going] += log_gains + FAILED * torch.tensor([sample.failed for sample in batch.samples])
 
         ancestors, log_weights = _resample(log_weights.view(G, N), offsets, has_moved=going // N)
-        row_of = torch.full((G * N,), -1).index_copy_(0, going, torch.arange(len(going)))
-        particles = [particles[ancestor] for ancestor in ancestors.tolist()]
-        going = torch.tensor([place for place, each in enumerate(particles) if not each.ending], dtype=torch.long)
-        batch.select(row_of[ancestors[going]].tolist())  # the cache and the sampler's state follow their particles
-        for place, sample in zip(going.tolist(), batch.samples, strict=True):
-            particles[place] = sample
+        particles, going = _take_places(batch, particles, going, ancestors)
 
     chosen = pick_rows(log_weights.view(G, N).softmax(-1), last_uniforms)[:, 0].tolist()
     samples = [particles[group * N + place] for group, place in enumerate(chosen)]
     for sample, cost in zip(samples, costs.tolist(), strict=True):
         sample.cost = cost
     return samples
+
+
+def _take_places(
+    batch: Batch, particles: list[Sample], going: Tensor, ancestors: Tensor
+) -> tuple[list[Sample], Tensor]:
+    """Puts each ancestor in its new place, with its row of the batch. Returns the particles, and those that go on."""
+    row_of = torch.full((len(particles),), -1).index_copy_(0, going, torch.arange(len(going)))
+    particles = [particles[ancestor] for ancestor in ancestors.tolist()]
+    going = torch.tensor([place for place, each in enumerate(particles) if not each.ending], dtype=torch.long)
+    batch.select(row_of[ancestors[going]].tolist())
+    for place, sample in zip(going.tolist(), batch.samples, strict=True):  # the batch has copied those that come twice
+        particles[place] = sample
+    return particles, going
 
 
 def _target(batch: Batch) -> tuple[Tensor, Tensor, Tensor]:

@@ -187,7 +187,12 @@ def test_log_probs_after_a_prompt_scores_every_token():
     run = minigpt.load(save_llama("model"))
     pairs = run.log_probs(" old mill", prompt="the")
     ids = torch.tensor([run.tokenizer.encode("the old mill")])
-    expected = run.model(ids).logits[0, :-1].log_softmax(-1).gather(1, ids[0, 1:, None])[-len(pairs) :, 0]
+    expected = (
+        run.model(ids)
+        .logits[0, :-1, : len(run.tokenizer)]
+        .log_softmax(-1)
+        .gather(1, ids[0, 1:, None])[-len(pairs) :, 0]
+    )
     assert "".join(token for token, _ in pairs) == " old mill"
     assert [log_prob for _, log_prob in pairs] == pytest.approx(expected.tolist(), abs=1e-4)
 
