@@ -67,7 +67,16 @@ RANGES = {
     "length_penalty": Range(-10, 10, (-1, 2), tunes=("num_beams", "best_of")),
     "power": Range(0, 100, (0.5, 8), (1.5, 2, 4), above=True),
     "particles": Range(1, limits.MOST["particles"], (1, 64), whole=True),
+    "dry_last_n": Range(-1, INF, (0, 256), whole=True, tunes=("dry_multiplier",)),
 }
+TUNERS = {name: allowed.tunes for name, allowed in RANGES.items() if allowed.tunes} | {
+    "dry_breakers": ("dry_multiplier",),
+    "penalties_skip_prompt": ("frequency_penalty", "presence_penalty"),
+}
+"""Each field that does nothing by itself, with the stages that it tunes."""
+NOT_SETTINGS = ("custom", "engine_note")  # no flag or config file holds these fields
+LONGEST_BREAKER = 40  # bytes, as in llama.cpp
+LONGEST_NAME = 200
 PARTICLES = 64  # with `power`, unless another number is given
 COMMON = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty")  # these come first in --help and the tab
 
@@ -131,23 +140,23 @@ def search_of(sampler: "Sampler") -> str | None:
 
 
 def changed_fields(sampler: "Sampler") -> dict[str, Any]:
-    values = {
-        each.name: (getattr(sampler, each.name), each.default) for each in fields(sampler) if each.name != "custom"
-    }
-    changed = {name: value for name, (value, default) in values.items() if value != default}
+    defaults = {each.name: each.default for each in fields(sampler) if each.name not in NOT_SETTINGS}
+    changed = {name: getattr(sampler, name) for name in defaults if getattr(sampler, name) != defaults[name]}
     if not isinstance(sampler.order, str):
         changed["order"] = ",".join(sampler.order)
     if sampler.logit_bias:
         changed["logit_bias"] = steering.bias_as_typed(sampler.logit_bias)
     if sampler.ban:
         changed["ban"] = list(sampler.ban)
+    if sampler.dry_breakers:
+        changed["dry_breakers"] = list(sampler.dry_breakers)
     return changed
 
 
 def label_of(sampler: "Sampler") -> str:
     """Lists the fields that have an effect, in a fixed order, so that equal settings have equal labels."""
     changed = changed_fields(sampler)
-    tuners = sorted((name for name in RANGES if name in changed), key=lambda name: len(RANGES[name].tunes))
+    tuners = sorted((name for name in TUNERS if name in changed), key=lambda name: len(TUNERS[name]))
     shown: list[Stage] = []
     listed: list[Stage] = [*steering.TEXT_FIELDS, *PENALTIES, "dynatemp_range", "temperature", *FILTERS]
     for stage in [*listed, *sampler.custom, "mirostat_tau", *SEARCHES]:
@@ -155,7 +164,7 @@ def label_of(sampler: "Sampler") -> str:
             shown.append(stage)
             if stage == "dynatemp_range" and "temperature" in changed:
                 shown.append("temperature")
-            shown += [name for name in tuners if stage in RANGES[name].tunes]
+            shown += [name for name in tuners if stage in TUNERS[name]]
     parts = [stage_label(sampler, stage) for stage in dict.fromkeys(shown)] or ["T=1"]
     return ",".join([*parts, f"order={changed['order']}"] if "order" in changed else parts)
 
@@ -166,8 +175,10 @@ def stage_label(sampler: "Sampler", stage: Stage) -> str:
     if stage == "constraint":
         return ",".join(stage_label(sampler, name) for name in steering.CONSTRAINTS if name in sampler.setting)
     value = getattr(sampler, stage)
-    if stage in steering.TEXT_FIELDS:
+    if stage in (*steering.TEXT_FIELDS, "dry_breakers"):
         return steering.label_of(stage, value)
+    if stage == "penalties_skip_prompt":
+        return stage
     if stage == "temperature":
         return f"T={value:.12g}" if value else "greedy"
     return f"{stage}={value:.12g}"
@@ -184,6 +195,9 @@ def checked_fields(sampler: "Sampler") -> dict[str, Any]:
         raise InputError("custom must map each stage's function to a number, as in {top_a: 0.2}.")
     own = [user_stages.name_of(function) for function in sampler.custom]
     values["search"] = search_of(sampler)
+    values["penalties_skip_prompt"] = checked_switch("penalties_skip_prompt", sampler.penalties_skip_prompt)
+    values["dry_breakers"] = _checked_breakers(sampler.dry_breakers)
+    values["name"] = _checked_name(sampler.name)
     return values | steering.checked_fields(sampler) | {"order": _checked_order(sampler.order, own)}
 
 
@@ -207,6 +221,31 @@ def _checked_number(name: str, value: Any, default: Any) -> Any:
     else:
         bounds = f"from {allowed.least:g} to {allowed.most:g}"
     raise InputError(f"{name} must be a {'whole ' if allowed.whole else ''}number, {bounds}, not {value!r}.")
+
+
+def checked_switch(name: str, value: Any) -> bool:
+    """Returns True or False. Flags give these as text."""
+    if str(value).lower() not in ("true", "false"):
+        raise InputError(f"{name} must be true or false, not {value!r}.")
+    return str(value).lower() == "true"
+
+
+def _checked_breakers(breakers: Any) -> tuple[str, ...] | None:
+    texts = list(breakers) if isinstance(breakers, list | tuple | set) else [] if breakers is None else [breakers]
+    for text in texts:
+        is_text = isinstance(text, str) and text.encode(errors="replace").decode() == text
+        if not is_text or not 1 <= len(text.encode()) <= LONGEST_BREAKER:
+            raise InputError(f"Each of dry_breakers must be a text of 1 to {LONGEST_BREAKER} bytes, not {text!r}.")
+    return tuple(sorted(set(texts))) or None
+
+
+def _checked_name(name: Any) -> str | None:
+    if name is None:
+        return None
+    text = str(name) if is_number(name) else name  # YAML reads `name: 7` as a number
+    if not isinstance(text, str) or not text.strip() or not text.isprintable() or len(text) > LONGEST_NAME:
+        raise InputError(f"name must be one line of 1 to {LONGEST_NAME} characters, not {name!r}.")
+    return text
 
 
 def _checked_order(order: Any, own: list[str]) -> str | tuple[str, ...]:

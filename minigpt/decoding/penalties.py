@@ -1,14 +1,22 @@
 """The formula of each stage that reads the history (..., T): the ids that were typed, and those written since."""
 
 import math
+from collections.abc import Mapping
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from minigpt.decoding.stages import or_top_token
 from minigpt.support.fast_paths import replaceable
 
 HUGE = 1e30  # no penalty is larger, so a penalised token stays finite and is never taken for a cut one
+
+Breakers = Mapping[tuple[int, ...], Tensor]
+"""DRY's breakers in tokens. For each tail of ids, this has the ids (N,) that make a breaker when that tail follows.
+
+A token that holds a whole breaker has the empty tail.
+"""
 
 
 def repetition_penalty(logits: Tensor, history: Tensor, penalty: float) -> Tensor:
@@ -29,12 +37,14 @@ def presence_penalty(logits: Tensor, history: Tensor, penalty: float) -> Tensor:
     return logits.scatter(-1, history, logits.gather(-1, history) - penalty)
 
 
-def dry(logits: Tensor, history: Tensor, multiplier: float, base: float, allowed: int) -> Tensor:
+def dry(
+    logits: Tensor, history: Tensor, multiplier: float, base: float, allowed: int, breakers: Breakers | None = None
+) -> Tensor:
     """DRY, "don't repeat yourself", penalises a token that would extend a repeat of n ≥ allowed tokens.
 
     The penalty is multiplier × base^(n − allowed). A token's longest repeat counts.
     """
-    excess = (repeat_lengths(history) - allowed).to(logits.dtype)
+    excess = (unbroken_repeat_lengths(history, breakers) - allowed).to(logits.dtype)
     log_penalties = (math.log(multiplier) + excess * math.log(base)).clamp(max=math.log(HUGE))
     penalties = torch.where(excess >= 0, log_penalties.exp(), 0)
     return logits.scatter_reduce(-1, history, logits.gather(-1, history) - penalties, "amin")
@@ -66,6 +76,29 @@ def repeat_lengths(history: Tensor, enough: float = math.inf) -> Tensor:
     return lengths
 
 
+def unbroken_repeat_lengths(history: Tensor, breakers: Breakers | None) -> Tensor:
+    """Returns `repeat_lengths`, where no repeat reaches back past the last breaker, and a breaker extends none."""
+    lengths = repeat_lengths(history)
+    if not breakers or not history.shape[-1]:
+        return lengths
+    if () in breakers:
+        lengths = lengths.masked_fill(torch.isin(history, breakers[()].to(history.device)), 0)
+    return lengths.minimum(tokens_since_breaker(history, breakers))
+
+
+def tokens_since_breaker(history: Tensor, breakers: Breakers) -> Tensor:
+    """Returns how many tokens (..., 1) follow the breaker that starts last, or all of them if there is none."""
+    T = history.shape[-1]
+    sizes = torch.zeros_like(history)  # of the longest breaker that starts at each place
+    for tail, heads in breakers.items():
+        starts_here = torch.isin(history, heads.to(history.device))
+        for ahead, token in enumerate(tail, 1):
+            starts_here &= F.pad(history, (0, ahead), value=-1)[..., ahead:] == token
+        sizes = sizes.maximum(starts_here * (1 + len(tail)))
+    start = (torch.arange(T, device=history.device) * (sizes > 0)).amax(-1, keepdim=True)
+    return T - start - sizes.gather(-1, start)
+
+
 def last_n(history: Tensor, count: int | None) -> Tensor:
-    """Returns the last tokens of the history. None stands for all of them."""
-    return history if count is None else history[..., max(0, history.shape[-1] - count) :]
+    """Returns the last tokens of the history. None and -1 stand for all of them."""
+    return history if count is None or count == -1 else history[..., max(0, history.shape[-1] - count) :]

@@ -77,7 +77,7 @@ class Processor:
         self.sampler, self.untyped, self.prompt_length = sampler, untyped, prompt_length
         self.token_count = None if tokenizer is None else len(tokenizer)
         self.tokenizer = None
-        if tokenizer is not None and (sampler.logit_bias or sampler.is_constrained):
+        if tokenizer is not None and (sampler.logit_bias or sampler.is_constrained or sampler.dry_breakers):
             self.tokenizer = _as_ours(tokenizer)
         self.mask = Mask(sampler, self.tokenizer, prompt_length or 0) if sampler.is_constrained else None
         self._step_after: dict[tuple[int, ...], _Step] = {}  # by the text that came before the step
@@ -100,7 +100,8 @@ class Processor:
         if self.sampler.reads_history and history.numel() and history.max() >= token_count:  # an unknown character
             logits = F.pad(logits, (0, int(history.max()) + 1 - token_count), value=-math.inf)
         tokens = self.tokenizer.tokens[: logits.shape[1]] if self.tokenizer else None
-        state = SamplerState.for_logits(self.sampler, logits, history, tokens)
+        state = SamplerState.for_logits(self.sampler, logits, history, tokens, self.tokenizer)
+        state.prompt_length = self.prompt_length - untyped if self.prompt_length else 0
         state.matchers = self.mask.matchers(ids, untyped) if self.mask else None
         if not self.sampler.mirostat_tau:
             return additive_scores(self.sampler, logits, state)[:, :token_count]

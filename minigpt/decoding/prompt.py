@@ -23,6 +23,8 @@ class Prompt:
     """How many of the first ids were not typed, such as a start token. Penalties do not see them."""
     tail: str = ""
     """What was typed after `ids`. The first token that is written must start with it."""
+    written: int = 0
+    """How many of the last ids were written by the model, after what was typed."""
 
     @property
     def typed_ids(self) -> list[int]:
@@ -36,7 +38,9 @@ class Prompt:
         return logits.masked_fill(~torch.from_numpy(starts_with_tail), -math.inf)
 
     def followed_by(self, written: Sequence[int]) -> "Prompt":
-        return replace(self, ids=[*self.ids, *written], tail="") if written else self
+        if not written:
+            return self
+        return replace(self, ids=[*self.ids, *written], tail="", written=self.written + len(written))
 
 
 def own_prompt(text: str, tokenizer: Tokenizer, framing: Framing, model: Model | None) -> Prompt:

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from minigpt.decoding import drawing, options, penalties, processor, stages, user_stages
+from minigpt.decoding import drawing, engines, options, penalties, processor, stages, user_stages
 from minigpt.decoding.options import Stage
 from minigpt.decoding.state import SamplerState, checked_logits
 from minigpt.limits import InputError
@@ -93,9 +93,27 @@ class Sampler:
     """Temperature for whole texts: aims at each text's probability, raised to this power."""
     particles: int | None = None
     """How many weighted texts grow side by side, for power or a constraint. With power it is 64, and otherwise 1."""
+    penalties_skip_prompt: bool = False
+    """If true, the frequency and presence penalties see only what was written after the prompt, as in vLLM."""
+    dry_last_n: int | None = None
+    """How many of the last tokens DRY sees, in place of penalty_last_n. -1 is all, and 0 is none."""
+    dry_breakers: Sequence[str] | None = None
+    """Texts, such as a newline, that end a repeat for DRY. A token that holds one is never penalised by DRY."""
+    name: str | None = None
+    """The setting's label in tables and plots."""
+    engine_note: str = field(default="", compare=False)
+    """What `from_engine` switched on unasked, and what it ignored, in words. It is not a part of the setting."""
 
     def __post_init__(self) -> None:
         vars(self).update(options.checked_fields(self))
+
+    @classmethod
+    def from_engine(cls, engine: str, generation_config: Mapping[str, Any] | None = None, **values: Any) -> "Sampler":
+        """Returns what these values mean in llama.cpp, ollama, vllm or transformers, with that engine's defaults.
+
+        `generation_config` is what a model's generation_config.json holds. Only transformers reads it.
+        """
+        return engines.sampler_for(cls, engine, values, generation_config)
 
     @cached_property
     def stages(self) -> tuple[Stage, ...]:
@@ -152,14 +170,16 @@ class Sampler:
             case "logit_bias":
                 return stages.logit_bias(logits, state.bias)
             case "repetition_penalty":
-                return penalties.repetition_penalty(logits, state.last(self.penalty_last_n), self.repetition_penalty)
+                return penalties.repetition_penalty(logits, state.seen_by(stage), self.repetition_penalty)
             case "frequency_penalty":
-                return penalties.frequency_penalty(logits, state.last(self.penalty_last_n), self.frequency_penalty)
+                return penalties.frequency_penalty(logits, state.seen_by(stage), self.frequency_penalty)
             case "presence_penalty":
-                return penalties.presence_penalty(logits, state.last(self.penalty_last_n), self.presence_penalty)
+                return penalties.presence_penalty(logits, state.seen_by(stage), self.presence_penalty)
             case "dry_multiplier":
-                history = state.last(self.penalty_last_n)
-                return penalties.dry(logits, history, self.dry_multiplier, self.dry_base, self.dry_allowed_length)
+                history = state.seen_by(stage)
+                return penalties.dry(
+                    logits, history, self.dry_multiplier, self.dry_base, self.dry_allowed_length, state.breakers
+                )
             case "no_repeat_ngram_size":
                 return penalties.no_repeat_ngram(logits, state.history, self.no_repeat_ngram_size)
             case "temperature":
@@ -224,8 +244,8 @@ class Sampler:
 
     @cached_property
     def label(self) -> str:
-        """A short name, such as `greedy`, `T=0.5` or `T=0.8,top_p=0.9`."""
-        return options.label_of(self)
+        """A short name, such as `greedy`, `T=0.5` or `T=0.8,top_p=0.9`, unless the setting has a `name`."""
+        return self.name or options.label_of(self)
 
     @property
     def setting(self) -> dict[str, Any]:

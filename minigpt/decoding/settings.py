@@ -16,16 +16,21 @@ import yaml
 from torch import Tensor
 
 from minigpt import limits
-from minigpt.decoding.options import ORDERS, RANGES
+from minigpt.decoding import engines
+from minigpt.decoding.options import NOT_SETTINGS, ORDERS, RANGES
 from minigpt.decoding.sampler import Sampler
 from minigpt.decoding.steering import TEXT_FIELDS
 from minigpt.limits import InputError
 from minigpt.support.process import is_users_own
 from minigpt.support.yaml_limits import check_yaml
 
-FIELDS = {field.name: field.default for field in dataclasses.fields(Sampler) if field.name != "custom"}
+FIELDS = {field.name: field.default for field in dataclasses.fields(Sampler) if field.name not in NOT_SETTINGS}
 """The built-in fields of `Sampler`, with their defaults."""
 Setting = Mapping[str, Any]
+LISTS = ("ban", "logit_bias", "dry_breakers", "dry_sequence_breaker", "dry_sequence_breakers", "samplers")
+"""The keys whose one value is a list. Only a list of lists is a grid."""
+TEXTS = (*TEXT_FIELDS, *LISTS, "name")
+"""The keys whose values stay text, even if they are digits."""
 
 DEFAULT: list[dict[str, Any]] = [
     *({"temperature": t} for t in (0, 0.5, 1, 1.5, 2)),
@@ -60,15 +65,23 @@ def _plain(node: yaml.Node | None) -> Any:
     return setting
 
 
-def samplers_from(settings: Sampler | Sequence[Sampler | Setting]) -> list[Sampler]:
-    """Returns the samplers that the settings stand for. A key like `module.function` imports a user's stage."""
+def samplers_from(
+    settings: Sampler | Sequence[Sampler | Setting], generation_config: Mapping[str, Any] | None = None
+) -> list[Sampler]:
+    """Returns the samplers that the settings stand for. A key like `module.function` imports a user's stage.
+
+    A setting with an `engine` is in that engine's words. For transformers, `generation_config` is among the defaults.
+    """
     samplers = []
     for setting in _listed([settings] if isinstance(settings, Sampler) else settings):
-        samplers += [setting] if isinstance(setting, Sampler) else _grid(setting)
+        samplers += [setting] if isinstance(setting, Sampler) else _grid(setting, generation_config)
         limits.check("settings", len(samplers), least=0)
     by_label: dict[str, Sampler] = {}
     for sampler in samplers:
-        if by_label.setdefault(sampler.label, sampler).custom != sampler.custom:
+        first = by_label.setdefault(sampler.label, sampler)
+        if (first.name or sampler.name) and first != sampler:
+            raise InputError(f"Two different settings have the name {sampler.label}. Give each its own name, or none.")
+        if first.custom != sampler.custom:
             raise InputError(f"Two different settings have the label {sampler.label}. Rename one of the stages.")
     return _listed(list(by_label.values()))
 
@@ -88,24 +101,23 @@ def _numbers(value: Any) -> Any:
     if isinstance(value, list):
         return [_numbers(item) for item in value]
     if isinstance(value, Mapping):
-        return {
-            key: item if str(key).replace("-", "_") in TEXT_FIELDS else _numbers(item) for key, item in value.items()
-        }
+        return {key: item if str(key).replace("-", "_") in TEXTS else _numbers(item) for key, item in value.items()}
     try:
         return int(value) if value.removeprefix("-").isdigit() else float(value)
     except (ValueError, AttributeError):
         return None if value in ("", "null") else value
 
 
-def _grid(setting: Setting) -> list[Sampler]:
+def _grid(setting: Setting, generation_config: Mapping[str, Any] | None) -> list[Sampler]:
     grid = {str(key): _choices(str(key), value) for key, value in setting.items()}
     limits.check("settings", math.prod(map(len, grid.values())), least=0)
-    return [_sampler(dict(zip(grid, values, strict=True))) for values in itertools.product(*grid.values())]
+    points = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+    return [_sampler(point, generation_config) for point in points]
 
 
 def _choices(key: str, value: Any) -> list[Any]:
     """A list means a sampler with each of its values. But `order: [top_k, min_p]` and `ban: [a, b]` are one value."""
-    if key.replace("-", "_") in ("ban", "logit_bias"):
+    if key.replace("-", "_") in LISTS:
         is_grid = isinstance(value, list) and value and all(isinstance(each, list | Mapping) for each in value)
         return value if is_grid else [value]
     is_one_order = (
@@ -143,18 +155,26 @@ def sweep(vocabulary: int) -> list[Setting]:
     return [{name: values} | ({"particles": 16} if name == "power" else {}) for name, values in grids.items()]
 
 
-def _sampler(setting: Setting) -> Sampler:
+def _sampler(setting: Setting, generation_config: Mapping[str, Any] | None) -> Sampler:
+    engine = setting.get("engine")
     built_in, custom = {}, {}
     for key, value in setting.items():
-        if key.replace("-", "_") in FIELDS:
-            built_in[key.replace("-", "_")] = value
-        elif names_code({key: value}) and value is not None:
+        name = key.replace("-", "_")
+        if name == "engine":
+            continue
+        if names_code({key: value}) and value is not None:
             custom[_import_stage(key)] = value
+        elif name in FIELDS or (engine is not None and name != "custom"):
+            built_in[name] = value
+        elif owners := engines.owners_of(name):
+            raise InputError(f"{key} is a setting of {' and '.join(owners)}. Add `engine: {owners[0]}` beside it.")
         else:
             raise InputError(
                 f"Unknown sampler setting {key!r}. Put a space after each colon, "
                 f"and use {', '.join(FIELDS)} or your own module.function."
             )
+    if engine is not None:
+        return engines.sampler_for(Sampler, engine, built_in | {"custom": custom}, generation_config)
     return Sampler(**built_in, custom=custom)
 
 

@@ -1,20 +1,27 @@
 """What a sampler remembers through a generation, and the checks on what it is given."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
+from minigpt.corpora.pretrained_tokenizer import PretrainedTokenizer
 from minigpt.decoding.constraint import Constraint, Matchers
-from minigpt.decoding.penalties import last_n
+from minigpt.decoding.penalties import Breakers, last_n
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.steering import bias_vector
+from minigpt.interfaces import Tokenizer
 from minigpt.limits import InputError
 
 if TYPE_CHECKING:
     from minigpt.decoding.sampler import Sampler
+
+LONGEST_TAIL = 20  # llama.cpp compares this many tokens after the first token of a breaker
 
 
 class SamplerState:
@@ -27,6 +34,10 @@ class SamplerState:
     """What `logit_bias` adds to each logit (V,)."""
     matchers: Matchers | None = None
     """Where each text stands in the sampler's constraint, if it has one."""
+    breakers: Breakers | None = None
+    """The tokens that spell `dry_breakers`."""
+    prompt_length: int = 0
+    """How many of the history's first ids are the prompt. A history that comes with no prompt counts as written."""
 
     def __init__(self, sampler: "Sampler", history: Tensor) -> None:
         self.sampler = sampler
@@ -40,6 +51,9 @@ class SamplerState:
     def after(cls, prompt: Prompt, sampler: "Sampler", rows: int = 1, stops: Sequence[str] = ()) -> "SamplerState":
         """Returns the state at the start of a generation."""
         state = cls(sampler, torch.tensor([prompt.typed_ids], dtype=torch.long).expand(rows, -1))
+        state.prompt_length = len(prompt.typed_ids) - prompt.written
+        if sampler.dry_multiplier and sampler.dry_breakers:
+            state.breakers = _breakers(tuple(sampler.dry_breakers), tuple(prompt.tokenizer.tokens), prompt.tokenizer)
         if sampler.logit_bias:
             state.bias = bias_vector(sampler.logit_bias, len(prompt.tokenizer), prompt.tokenizer.tokens)
         if sampler.is_constrained:
@@ -48,16 +62,34 @@ class SamplerState:
 
     @classmethod
     def for_logits(
-        cls, sampler: "Sampler", logits: Tensor, history: Any, tokens: Sequence[str] | None = None
+        cls,
+        sampler: "Sampler",
+        logits: Tensor,
+        history: Any,
+        tokens: Sequence[str] | None = None,
+        tokenizer: Tokenizer | None = None,
     ) -> "SamplerState":
-        """Returns a state for one step, given the ids so far, and each token's text if that is known."""
+        """Returns a state for one step, given the ids so far, and each token's text and the tokenizer if known."""
         state = cls(sampler, _checked_history(history if sampler.reads_history else None, logits))
         if sampler.logit_bias:
             state.bias = bias_vector(sampler.logit_bias, logits.shape[-1], tokens)
+        if sampler.dry_multiplier and sampler.dry_breakers:
+            if tokens is None:
+                raise InputError(
+                    "DRY's breakers are texts, and no tokenizer was given. Use a run, or generate_kwargs with a "
+                    "tokenizer, or no breakers. For llama.cpp, that is dry_sequence_breakers=[]."
+                )
+            state.breakers = _breakers(tuple(sampler.dry_breakers), tuple(tokens), tokenizer)
         return state
 
-    def last(self, count: int | None) -> Tensor:
-        return last_n(self.history, count)
+    def seen_by(self, penalty: str) -> Tensor:
+        """Returns the part of the history that a penalty reads."""
+        history, count = self.history, self.sampler.penalty_last_n
+        if penalty in ("frequency_penalty", "presence_penalty") and self.sampler.penalties_skip_prompt:
+            history = history[..., self.prompt_length :]
+        if penalty == "dry_multiplier" and self.sampler.dry_last_n is not None:
+            count = self.sampler.dry_last_n
+        return last_n(history, count)
 
     def append(self, tokens: Tensor, probs: Tensor) -> None:
         """Takes in each text's next token (B, 1), and the probabilities (B, V) that it was drawn from."""
@@ -77,6 +109,32 @@ class SamplerState:
             self.matchers.select(rows.tolist())
         if self.sampler.mirostat_tau:
             self.mu = self.mu[rows]
+
+
+@lru_cache(8)
+def _breakers(texts: tuple[str, ...], tokens: tuple[str, ...], tokenizer: Tokenizer | None) -> Breakers:
+    """Finds the tokens that hold a breaker, and those that end with its first part, as llama.cpp does."""
+    heads: dict[tuple[int, ...], list[int]] = defaultdict(list)
+    for text in texts:
+        heads[()] += [i for i, token in enumerate(tokens) if text in token]
+        for size in range(1, len(text)):
+            if ids := [i for i, token in enumerate(tokens) if token.endswith(text[:size]) and text not in token]:
+                with suppress(InputError):  # a breaker that the vocabulary cannot spell never comes
+                    heads[tuple(_spelling(text[size:], tokens, tokenizer)[:LONGEST_TAIL])] += ids
+    return {tail: torch.tensor(ids) for tail, ids in heads.items() if ids}
+
+
+def _spelling(text: str, tokens: tuple[str, ...], tokenizer: Tokenizer | None) -> list[int]:
+    """Returns a text's ids, with no start token. With no tokenizer, it takes the longest token that fits each time."""
+    if isinstance(tokenizer, PretrainedTokenizer):
+        return tokenizer.encode(text, start=False)
+    if tokenizer is not None:
+        return tokenizer.encode(text)
+    longest = max(filter(text.startswith, tokens), key=len, default="")
+    if not longest:
+        raise InputError(f"No token starts the text {text!r}.")
+    rest = text.removeprefix(longest)
+    return [tokens.index(longest), *(_spelling(rest, tokens, None) if rest else [])]
 
 
 def _checked_history(history: Any, logits: Tensor) -> Tensor:

@@ -41,6 +41,8 @@ class Outcome(Distribution):
     effects: list[Effect]
     beams: list[list[tuple[str, float]]] = field(default_factory=list)
     """For beam search, this has every beam's text and probability after each step."""
+    notes: list[str] = field(default_factory=list)
+    """For another engine's setting, this says which stages the engine switched on unasked."""
 
 
 def outcome_of(logits: Tensor, state: SamplerState, tokens: Sequence[str]) -> Outcome:
@@ -59,7 +61,8 @@ def outcome_of(logits: Tensor, state: SamplerState, tokens: Sequence[str]) -> Ou
         why = reason(stage, Seen(sampler, state, before[0], after[0], tokens))
         effects.append(Effect(options.stage_label(sampler, stage), shown[0], why))
         before = after
-    return Outcome(sampler.label, effects[-1].logits if effects else logits, effects)
+    notes = [sampler.engine_note] if sampler.engine_note else []
+    return Outcome(sampler.label, effects[-1].logits if effects else logits, effects, notes=notes)
 
 
 def _with_xtc_always(sampler: Sampler) -> Sampler:

@@ -56,11 +56,12 @@ def _rule(stage: str, seen: Seen) -> str:
         case "logit_bias":
             return _hits(seen, lambda token: f"{seen.state.bias[token]:+g}")
         case "repetition_penalty" | "frequency_penalty" | "presence_penalty":
-            history = seen.state.last(sampler.penalty_last_n)
+            history = seen.state.seen_by(stage)
             return _hits(seen, lambda token: f"seen {int((history == token).sum())}×")
         case "dry_multiplier" | "no_repeat_ngram_size":
-            history = seen.state.last(sampler.penalty_last_n if stage == "dry_multiplier" else None)
-            lengths = penalties.repeat_lengths(history)
+            is_dry = stage == "dry_multiplier"
+            history = seen.state.seen_by(stage) if is_dry else seen.state.history
+            lengths = penalties.unbroken_repeat_lengths(history, seen.state.breakers if is_dry else None)
             return _hits(seen, lambda token: f"would extend a repeat of {int(lengths[history == token].max())}")
         case "temperature" if value == 0:
             return "takes the likeliest token"
