@@ -1,12 +1,15 @@
 """The flags that several commands share."""
 
 import json
-from argparse import ArgumentParser, Namespace
+import re
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Callable
 from typing import Any
 
-from minigpt.decoding import settings
+from minigpt.decoding import engines, settings
 from minigpt.decoding.options import RANGES
 from minigpt.decoding.steering import TEXT_FIELDS
+from minigpt.limits import InputError
 from minigpt.support.arguments import Once, read_small_file
 from minigpt.support.display import read_typed
 
@@ -15,6 +18,8 @@ MORE_HELP = {
     "logit_bias": "For example: ' Paris=-2' 1234=5.",
     "json_schema": "Give the JSON itself, or the name of a file.",
 }
+ENGINE_FLAGS = [name for name in engines.NAMES if name not in (*settings.FIELDS, "samplers")]
+"""The flags that only another engine has. They work with --engine, and --help leaves them out."""
 
 
 def add_stop_flag(parser: ArgumentParser) -> None:
@@ -35,8 +40,12 @@ def add_sampler_flags(parser: ArgumentParser, several: bool) -> None:
     how: dict[str, Any] = {"nargs": "+", "action": "extend"} if several else {}
     for name, default in settings.FIELDS.items():
         help = f"{settings.help_for(name)} {MORE_HELP.get(name, '')} (default: {'off' if default is None else default})"
-        if name in ("ban", "logit_bias"):  # all their values belong to one setting
+        if name in ("ban", "logit_bias", "dry_breakers"):  # all their values belong to one setting
             add(f"--{name}", type=read_typed, nargs="+", action="extend", metavar="TEXT", help=help)
+        elif name == "name":
+            add("--name", action=Once, metavar="TEXT", help=help)
+        elif name == "penalties_skip_prompt":
+            add(f"--{name}", nargs="?", const="true", metavar="true", help=help)
         elif name in RANGES:
             add(f"--{name}", type=int if RANGES[name].whole else float, metavar="X", help=help, **how)
         else:
@@ -48,6 +57,26 @@ def add_sampler_flags(parser: ArgumentParser, several: bool) -> None:
         metavar="YAML",
         help="Whole settings, as in '[{top_k: 2}, {my_file.my_stage: 0.2}]'. (default: none)",
     )
+    help = (
+        f"Read the sampler flags as one of {', '.join(engines.ENGINES)} does, with its own names and defaults, "
+        "as in --engine llama.cpp --temp 0.7 --repeat-penalty 1.1. (default: none)"
+    )
+    add("--engine", metavar="NAME", help=help, **how)
+    _add_engine_flags(add, how)
+
+
+def _add_engine_flags(add: Callable[..., Any], how: dict[str, Any]) -> None:
+    """Each is a flag in its own right, or argparse would take --temp as short for --temperature."""
+    for name in ENGINE_FLAGS:
+        if name in settings.LISTS:
+            add(f"--{name}", type=read_typed, action="append", help=SUPPRESS)
+        elif name in engines.SWITCHES:
+            add(f"--{name}", nargs="?", const="true", help=SUPPRESS)
+        else:
+            add(f"--{name}", help=SUPPRESS, **how)
+    # llama.cpp has these other spellings for two flags that mean the same here.
+    add("-l", dest="logit_bias", action="append", help=SUPPRESS)
+    add("-j", "-jf", "--json_schema_file", dest="json_schema", help=SUPPRESS, **how or {"action": Once})
 
 
 def _schema_text(typed: str | list[str]) -> Any:
@@ -58,11 +87,35 @@ def _schema_text(typed: str | list[str]) -> Any:
 
 def given_settings(flags: Namespace) -> list[Any]:
     """The settings that the flags ask for, which may be none."""
-    setting = {name: getattr(flags, name) for name in settings.FIELDS if getattr(flags, name) is not None}
+    names = ["engine", *settings.FIELDS, *ENGINE_FLAGS]
+    setting = {name: getattr(flags, name) for name in names if getattr(flags, name) is not None}
     if "json_schema" in setting:
         setting["json_schema"] = _schema_text(setting["json_schema"])
-    listed = [each for text in flags.samplers or () for each in settings.parse(text)]
+    listed = []
+    for text in flags.samplers or ():
+        if _is_llama_cpp_order(text, flags):
+            setting["samplers"] = text
+        else:
+            listed += settings.parse(text)
+    _check_engine(setting, listed)
     return [*listed, setting] if setting else listed
+
+
+def _is_llama_cpp_order(text: str, flags: Namespace) -> bool:
+    """llama.cpp has a --samplers too. It lists stages, as in `top_k;temperature`."""
+    return bool(re.fullmatch(r"[\w;-]+", text)) and (";" in text or flags.engine is not None)
+
+
+def _check_engine(setting: dict[str, Any], listed: list[Any]) -> None:
+    foreign = [name for name in setting if name not in settings.FIELDS]
+    if foreign and "engine" not in setting:
+        owners = engines.owners_of(foreign[0])
+        flag = "--samplers with semicolons" if foreign[0] == "samplers" else f"--{foreign[0].replace('_', '-')}"
+        ours = engines.ENGINES[owners[0]].field_of(foreign[0])
+        other_cure = f", or use --{ours} for that stage alone" if ours in settings.FIELDS else ""
+        raise InputError(f"{flag} is a flag of {' and '.join(owners)}. Add --engine {owners[0]}{other_cure}.")
+    if listed and list(setting) == ["engine"]:
+        raise InputError("--engine does not reach into --samplers. Put it in each setting, as in '[{engine: vllm}]'.")
 
 
 def add_json_flag(parser: ArgumentParser) -> None:
