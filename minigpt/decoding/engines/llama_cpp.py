@@ -94,6 +94,7 @@ def translate(values: Values) -> Values:
 
     if mirostat:
         return _with_mirostat(mirostat, values)
+    _check_penalty_comes_first(chain, values)
     order = [stage for name in chain for stage in CHAIN[name]]
     skipped = [stage for name in CHAIN if name not in chain for stage in CHAIN[name]]
     skipped += ["mirostat_tau"] if "temperature" in chain else ["mirostat_tau", "dynatemp_range"]
@@ -109,6 +110,14 @@ def _with_mirostat(version: int, values: Values) -> Values:
     if values["mirostat_tau"] <= 0:
         raise InputError(f"mirostat_ent must be over 0, not {values['mirostat_tau']}.")
     return {name: values[name] for name in ("logit_bias", "temperature", "mirostat_tau", "mirostat_eta")}
+
+
+def _check_penalty_comes_first(chain: list[str], values: Values) -> None:
+    """The repeat penalty reads each logit's sign. Our temperature also moves the top logit to 0, unlike theirs."""
+    is_late = "temperature" in chain and "penalties" in chain[chain.index("temperature") :]
+    is_scaled = values["temperature"] not in (0, 1) or values["dynatemp_range"]
+    if is_late and is_scaled and values["repetition_penalty"] != 1:
+        raise InputError("llama.cpp's repeat_penalty after temperature cannot be honoured. Put penalties before it.")
 
 
 def _chain(samplers: Any, letters: Any) -> list[str]:

@@ -241,6 +241,7 @@ def test_llama_cpp_runs_only_the_stages_that_it_is_told_to(line, stages):
         ("--engine llama.cpp --grammar root", "grammar='root' cannot be honoured"),
         ("--engine llama.cpp --ignore-eos", "ignore_eos=True cannot be honoured"),
         ("--engine llama.cpp --samplers top_k;infill", "'infill' in llama.cpp's samplers cannot be honoured"),
+        ("--engine llama.cpp --sampler-seq te --repeat-penalty 2", "repeat_penalty after temperature"),
         ("--engine transformers --do-sample --num-beams 2", "num_beams with do_sample"),
     ],
 )
