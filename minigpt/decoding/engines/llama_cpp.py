@@ -95,6 +95,8 @@ def translate(values: Values) -> Values:
     if mirostat:
         return _with_mirostat(mirostat, values)
     _check_penalty_comes_first(chain, values)
+    if [values[name] for name in CHAIN["penalties"]] == [1, 0, 0]:  # DRY has its own window, so nothing reads this one
+        del values["penalty_last_n"]
     order = [stage for name in chain for stage in CHAIN[name]]
     skipped = [stage for name in CHAIN if name not in chain for stage in CHAIN[name]]
     skipped += ["mirostat_tau"] if "temperature" in chain else ["mirostat_tau", "dynatemp_range"]
