@@ -14,6 +14,7 @@ from minigpt.commands.flags import (
     add_stop_flag,
     given_settings,
     print_json,
+    samplers_for,
 )
 from minigpt.evaluating.comparing import OF_ANSWERS
 from minigpt.evaluating.marking import compile_extract
@@ -55,7 +56,7 @@ def run(flags: Namespace) -> None:
     # All that can be refused without the model comes first, since loading one is slow.
     questions = read_questions(flags.questions, flags.encoding)
     compile_extract(flags.extract)
-    settings = given_settings(flags) or None
+    settings = given_settings(flags)
     for question in questions:
         if question.system is not None and not flags.chat:
             raise InputError(f"{question.place}: a system prompt belongs to a chat. Add --chat.")
@@ -67,10 +68,10 @@ def run(flags: Namespace) -> None:
     trained = load(flags.run, flags.device, flags.chat, flags.system)
     for output in filter(None, (flags.plot, flags.csv)):
         refuse_overwriting(output, [flags.questions, *trained.files()])
-    seed = chosen_seed(flags.seed)
+    samplers, seed = samplers_for(trained, settings), chosen_seed(flags.seed)
     with progress_bar("Answering") as advance:
         result = trained.eval(
-            questions, settings, flags.samples, flags.length, flags.stop, flags.extract, seed, advance
+            questions, samplers, flags.samples, flags.length, flags.stop, flags.extract, seed, advance
         )
 
     title = f"{trained}: {result['questions']:,} questions, {result['k']:,} samples each"

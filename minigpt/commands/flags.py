@@ -2,16 +2,19 @@
 
 import json
 import re
+import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import Any
 
 from minigpt.decoding import engines, settings
 from minigpt.decoding.options import RANGES
+from minigpt.decoding.sampler import Sampler
 from minigpt.decoding.steering import TEXT_FIELDS
 from minigpt.limits import InputError
+from minigpt.runs.run import Run
 from minigpt.support.arguments import Once, read_small_file
-from minigpt.support.display import read_typed
+from minigpt.support.display import read_typed, show_line
 
 RUN_HELP = "A run folder, which means its best.ckpt, a checkpoint file, hf:OWNER/MODEL, or a transformers folder."
 MORE_HELP = {
@@ -116,6 +119,14 @@ def _check_engine(setting: dict[str, Any], listed: list[Any]) -> None:
         raise InputError(f"{flag} is a flag of {' and '.join(owners)}. Add --engine {owners[0]}{other_cure}.")
     if listed and list(setting) == ["engine"]:
         raise InputError("--engine does not reach into --samplers. Put it in each setting, as in '[{engine: vllm}]'.")
+
+
+def samplers_for(run: Run, given: list[Any] | None) -> list[Sampler]:
+    """Returns the samplers for this run. On stderr, it says what another engine's setting switched on unasked."""
+    samplers = run.samplers_from(given or None)
+    for note in dict.fromkeys(sampler.engine_note for sampler in samplers if sampler.engine_note):
+        print(show_line(note), file=sys.stderr)
+    return samplers
 
 
 def add_json_flag(parser: ArgumentParser) -> None:

@@ -11,10 +11,10 @@ from minigpt.commands.flags import (
     add_stop_flag,
     given_settings,
     print_json,
+    samplers_for,
 )
 from minigpt.decoding.endings import about_failures
 from minigpt.decoding.sample import Sample
-from minigpt.decoding.settings import samplers_from
 from minigpt.limits import InputError
 from minigpt.runs.loading import load
 from minigpt.searches.writing import Writer
@@ -42,10 +42,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(flags: Namespace) -> None:
-    sampler, *others = samplers_from(given_settings(flags) or [{}])
+    settings = given_settings(flags) or [{}]
+    trained = load(flags.run, flags.device, flags.chat, flags.system)
+    sampler, *others = samplers_for(trained, settings)
     if others:
         raise InputError("minigpt sample writes with one setting. Give either sampler flags or one in --samplers.")
-    trained = load(flags.run, flags.device, flags.chat, flags.system)
     prompt, seed = given_prompt(flags), chosen_seed(flags.seed)
     prompt = trained.prompt if prompt is None else prompt
     writer = trained.writer(prompt, flags.length, flags.samples, sampler, seed, flags.stop, flags.stride)

@@ -15,11 +15,12 @@ from minigpt.commands.flags import (
     add_sampler_flags,
     given_settings,
     print_json,
+    samplers_for,
 )
 from minigpt.corpora.listing import list_files
 from minigpt.corpora.reading import Reader
 from minigpt.decoding.sampler import Sampler
-from minigpt.decoding.settings import samplers_from, sweep
+from minigpt.decoding.settings import sweep
 from minigpt.limits import InputError
 from minigpt.runs.loading import load
 from minigpt.runs.run import Run
@@ -95,7 +96,7 @@ def run(flags: Namespace) -> None:
     _check(flags, runs, truth)
     first, seed = runs[0], chosen_seed(flags.seed)
     settings = (sweep(len(first.tokenizer)) if flags.sweep else []) + given_settings(flags)
-    samplers = samplers_from(settings) if settings else first.samplers
+    samplers = samplers_for(first, settings)
     prompt = prompts if len(prompts) > 1 else prompts[0] if prompts else first.prompt
     text = _read_text(flags, first) if flags.text else None
     with progress_bar("Scoring", len(runs)) as advance:

@@ -134,6 +134,8 @@ class _Step(NamedTuple):
     probs: Tensor
 
     def mu_after(self, token: int, sampler: "Sampler") -> Tensor:
+        if token >= len(self.probs):  # this is padding after a sample's end
+            return self.mu
         tokens = torch.tensor([[token]], device=self.probs.device)
         state = SamplerState(sampler, tokens[:, :0])
         state.mu = self.mu[None]

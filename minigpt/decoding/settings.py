@@ -55,6 +55,8 @@ def _plain(node: yaml.Node | None) -> Any:
     setting = {}
     for key, value in node.value:
         name = str(_plain(key)).replace("-", "_")
+        if name == "regex" and isinstance(value, yaml.SequenceNode) and len(value.value) == 1:
+            raise InputError('YAML reads brackets as a list. Put the pattern in quotes, as in {regex: "[a-z]"}.')
         if name == "json_schema":
             setting[name] = yaml.safe_load(yaml.serialize(value))
         elif name == "logit_bias" and isinstance(value, yaml.MappingNode):

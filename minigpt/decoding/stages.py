@@ -27,8 +27,9 @@ def logit_bias(logits: Tensor, bias: Tensor) -> Tensor:
 
 def temperature(logits: Tensor, t: float) -> Tensor:
     """Divides the logits by t. Under 1 that sharpens the distribution, and over 1 it flattens it."""
-    t = min(max(t, 1e-30), 1e30)  # with this, and the top logit at 0, float32 does not overflow
-    return (logits - logits.amax(-1, keepdim=True)) / t
+    if t < 0.01:  # float32 would overflow, or lose the gaps. Moving all the logits alike changes no probability
+        logits = logits - logits.amax(-1, keepdim=True)
+    return logits / min(max(t, 1e-30), 1e30)
 
 
 def greedy(logits: Tensor) -> Tensor:

@@ -1,16 +1,13 @@
 """What a sampler remembers through a generation, and the checks on what it is given."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
-from minigpt.corpora.pretrained_tokenizer import PretrainedTokenizer
+from minigpt.decoding.breakers import find_breakers
 from minigpt.decoding.constraint import Constraint, Matchers
 from minigpt.decoding.penalties import Breakers, last_n
 from minigpt.decoding.prompt import Prompt
@@ -20,8 +17,6 @@ from minigpt.limits import InputError
 
 if TYPE_CHECKING:
     from minigpt.decoding.sampler import Sampler
-
-LONGEST_TAIL = 20  # llama.cpp compares this many tokens after the first token of a breaker
 
 
 class SamplerState:
@@ -53,7 +48,9 @@ class SamplerState:
         state = cls(sampler, torch.tensor([prompt.typed_ids], dtype=torch.long).expand(rows, -1))
         state.prompt_length = len(prompt.typed_ids) - prompt.written
         if sampler.dry_multiplier and sampler.dry_breakers:
-            state.breakers = _breakers(tuple(sampler.dry_breakers), tuple(prompt.tokenizer.tokens), prompt.tokenizer)
+            state.breakers = find_breakers(
+                tuple(sampler.dry_breakers), tuple(prompt.tokenizer.tokens), prompt.tokenizer
+            )
         if sampler.logit_bias:
             state.bias = bias_vector(sampler.logit_bias, len(prompt.tokenizer), prompt.tokenizer.tokens)
         if sampler.is_constrained:
@@ -79,7 +76,7 @@ class SamplerState:
                     "DRY's breakers are texts, and no tokenizer was given. Use a run, or generate_kwargs with a "
                     "tokenizer, or no breakers. For llama.cpp, that is dry_sequence_breakers=[]."
                 )
-            state.breakers = _breakers(tuple(sampler.dry_breakers), tuple(tokens), tokenizer)
+            state.breakers = find_breakers(tuple(sampler.dry_breakers), tuple(tokens), tokenizer)
         return state
 
     def seen_by(self, penalty: str) -> Tensor:
@@ -109,32 +106,6 @@ class SamplerState:
             self.matchers.select(rows.tolist())
         if self.sampler.mirostat_tau:
             self.mu = self.mu[rows]
-
-
-@lru_cache(8)
-def _breakers(texts: tuple[str, ...], tokens: tuple[str, ...], tokenizer: Tokenizer | None) -> Breakers:
-    """Finds the tokens that hold a breaker, and those that end with its first part, as llama.cpp does."""
-    heads: dict[tuple[int, ...], list[int]] = defaultdict(list)
-    for text in texts:
-        heads[()] += [i for i, token in enumerate(tokens) if text in token]
-        for size in range(1, len(text)):
-            if ids := [i for i, token in enumerate(tokens) if token.endswith(text[:size]) and text not in token]:
-                with suppress(InputError):  # a breaker that the vocabulary cannot spell never comes
-                    heads[tuple(_spelling(text[size:], tokens, tokenizer)[:LONGEST_TAIL])] += ids
-    return {tail: torch.tensor(ids) for tail, ids in heads.items() if ids}
-
-
-def _spelling(text: str, tokens: tuple[str, ...], tokenizer: Tokenizer | None) -> list[int]:
-    """Returns a text's ids, with no start token. With no tokenizer, it takes the longest token that fits each time."""
-    if isinstance(tokenizer, PretrainedTokenizer):
-        return tokenizer.encode(text, start=False)
-    if tokenizer is not None:
-        return tokenizer.encode(text)
-    longest = max(filter(text.startswith, tokens), key=len, default="")
-    if not longest:
-        raise InputError(f"No token starts the text {text!r}.")
-    rest = text.removeprefix(longest)
-    return [tokens.index(longest), *(_spelling(rest, tokens, None) if rest else [])]
 
 
 def _checked_history(history: Any, logits: Tensor) -> Tensor:

@@ -108,7 +108,7 @@ class Explanation:
                 | {
                     "counts": rows.sums(self.counts(outcome)),
                     "stages": [numbers(effect) | {"why": effect.why} for effect in outcome.effects],
-                    "notes": list(getattr(outcome, "notes", [])),
+                    "notes": outcome.notes,
                     "beams": [[{"text": text, "p": p} for text, p in step] for step in outcome.beams],
                 }
                 for outcome in self.outcomes

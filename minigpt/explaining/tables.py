@@ -63,7 +63,7 @@ def _add_stages(page: Page, first_columns: list[Column], outcomes: list[Outcome]
             columns.append((heading, _cells(rows, effect.probs, effect.cut)))
             sentences.append(f"{'  ' if place else ''}{heading} {effect.why}.")
         whose = f"{outcome.label}: " if len(outcomes) > 1 else ""
-        sentences += [show_line(whose + note) for note in getattr(outcome, "notes", [])]
+        sentences += [show_line(whose + note) for note in outcome.notes]
     page.table(columns)
     for sentence in sentences:
         page.say(sentence)

@@ -39,6 +39,7 @@ class TransformersRun(Run):
     def __init__(self, name: str, model: Any) -> None:
         self.name, self.path, self.prompt = name, Path(name), ""
         self.model, self.samplers = model, settings.samplers_from(settings.DEFAULT)
+        self.generation_config = model.generation_config.to_diff_dict()
 
     def files(self) -> list[Path]:
         return list(self.path.iterdir()) if self.path.is_dir() else []

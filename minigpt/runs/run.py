@@ -57,6 +57,8 @@ class Run(ABC):
     """The most characters in a sample, unless another length is given."""
     scored_length = 32
     """The most tokens in a text that is scored, unless another length is given."""
+    generation_config: dict[str, Any] | None = None
+    """A pretrained model's own defaults. Only a setting with `engine: transformers` uses them."""
     chat = False
     system: str | None = None
     """In a chat, the system prompt."""
@@ -130,6 +132,10 @@ class Run(ABC):
         limits.check("characters in all samples", max(samples, writer.sampler.width) * length, least=0)
         return writer
 
+    def samplers_from(self, settings: Samplers | None) -> list[Sampler]:
+        """Returns the samplers that settings stand for with this model. None stands for the run's own."""
+        return self.samplers if settings is None else samplers_from(settings, self.generation_config)
+
     def stops(self, stop: str | Sequence[str] | None) -> list[str]:
         """Returns the stop texts as a list, spelled as the model would write them."""
         stops: list[Any] = list(stop) if isinstance(stop, list | tuple | set) else [] if stop is None else [stop]
@@ -173,7 +179,7 @@ class Run(ABC):
         limits.check("steps of beams shown", length)
         limits.check("written tokens", len(written), least=0)
         trail = prompt if isinstance(prompt, Trail) else self.trail(prompt, stop)
-        samplers = samplers_from(self.samplers if samplers is None else samplers)
+        samplers = self.samplers_from(samplers)
         outcomes = [trail.outcome(sampler, written, length) for sampler in samplers]
         explanation = Explanation(self.tokenizer.tokens, trail.logits(written)[-1], outcomes, draws, seed, rows)
         annotate(explanation, trail.prompt.followed_by(written), trail.model.context, self.language)
@@ -194,7 +200,7 @@ class Run(ABC):
 
         Each setting draws `draws` samples of at most `length` characters.
         """
-        samplers = samplers_from(self.samplers if samplers is None else samplers)
+        samplers = self.samplers_from(samplers)
         limits.check_whole("rows", rows, least=1)
         if draws is None:
             draws = 2000 if self.language else 200 if self.parameter_count < 10**7 else 16
@@ -241,7 +247,7 @@ class Run(ABC):
                 for i, each in enumerate(prompt)
             ]
             return mean_of_results(results) | {"prompt": list(prompt), "prompts": results}
-        samplers = self.samplers if samplers is None else samplers_from(samplers) if samplers else []
+        samplers = self.samplers_from(samplers) if samplers or samplers is None else []
         given = self.prepare(prompt)
         length = self.scored_length if length is None else length
         limits.check("length of a scored text", length)
@@ -295,7 +301,7 @@ class Run(ABC):
     ) -> dict[str, Any]:
         """Returns what `minigpt eval --json` prints. `questions` is a .jsonl file, or a list of what its lines hold."""
         asked, pattern = read_questions(questions), compile_extract(extract)
-        samplers = samplers_from(self.samplers if samplers is None else samplers)
+        samplers = self.samplers_from(samplers)
         limits.check("samples", samples)
         limits.check("samples of all questions", len(asked) * len(samplers) * samples)
         limits.check_whole("seed", seed, least=0)

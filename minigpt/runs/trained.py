@@ -62,9 +62,9 @@ class TrainedRun(OwnTokensRun):
     ) -> tuple[Means, list[Means]]:
         model = self.as_model()
         if self.language:
-            return TokenScorer(
-                self.language.validation(model.context, windows), samplers, tokens=self.tokenizer.tokens
-            )(model)
+            return TokenScorer(self.language.validation(model.context, windows), samplers, tokenizer=self.tokenizer)(
+                model
+            )
         text = self._text()
         loss, _ = TokenScorer(text.validation(model.context), vocabulary=len(self.tokenizer))(model)
         count, length = 256 if self.is_list else 8, Length(max(256, self.sample_length))

@@ -71,7 +71,7 @@ class Reporter:
         self.token_scorer = self.text_scorer = None
         if isinstance(self.corpus, Language) and self.validation:
             self.corpus.truth_after(prompt.ids)  # this refuses a prompt that the language cannot produce
-            self.token_scorer = TokenScorer(self.validation, self.samplers, tokens=self.tokenizer.tokens)
+            self.token_scorer = TokenScorer(self.validation, self.samplers, tokenizer=self.tokenizer)
             self.text_scorer = TextScorer(
                 self.corpus, prompt, min(self.length, LONGEST), TEXTS, self.seed, may_take_fewer=True
             )

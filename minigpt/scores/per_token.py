@@ -8,7 +8,7 @@ from torch import Tensor
 from minigpt.corpora.windows import Validation
 from minigpt.decoding.sampler import Sampler
 from minigpt.decoding.state import SamplerState
-from minigpt.interfaces import Model
+from minigpt.interfaces import Model, Tokenizer
 from minigpt.scores import definitions
 from minigpt.scores.moments import Means, undefined
 from minigpt.scores.names import PER_TOKEN
@@ -33,12 +33,12 @@ class TokenScorer:
         windows: Validation,
         samplers: Sequence[Sampler] = (),
         vocabulary: int = 1,
-        tokens: Sequence[str] | None = None,
+        tokenizer: Tokenizer | None = None,
     ) -> None:
         self.batches = windows.batches(vocabulary=vocabulary)
         self.weights = windows.weights
         self.has_truth = windows.has_truth
-        self.samplers, self.tokens = samplers, tokens
+        self.samplers, self.tokenizer = samplers, tokenizer
         self._ideal: dict[Sampler, Means] = {}  # it does not depend on the model, so each epoch uses it again
 
     @torch.inference_mode()
@@ -84,7 +84,9 @@ class TokenScorer:
         """Returns the sampler's log-probabilities (N, T, V). A penalty's history is the window up to each position."""
 
         def log_probs(rows: Tensor, history: Tensor | None) -> Tensor:
-            return sampler.process(rows, SamplerState.for_logits(sampler, rows, history, self.tokens)).log_softmax(-1)
+            tokens = self.tokenizer.tokens if self.tokenizer else None
+            state = SamplerState.for_logits(sampler, rows, history, tokens, self.tokenizer)
+            return sampler.process(rows, state).log_softmax(-1)
 
         if not sampler.reads_history:
             return log_probs(logits, None)

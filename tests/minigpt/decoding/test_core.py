@@ -136,3 +136,13 @@ def test_the_summary_shows_the_true_token_and_says_which_weights_it_is_of(capsys
     assert (f"load best.ckpt, from step {best}" in output) == (best != last)
     train("--preset", "lesson", "--data.corpus_size", 30, "--trainer.max_epochs", 4, "--samplers", "[{}]")
     assert "These results are of step 240" in capsys.readouterr().out
+
+
+def test_a_repetition_penalty_after_temperature_sees_the_logits_signs():
+    sampler = Sampler(temperature=0.5, repetition_penalty=2, order="temperature,repetition_penalty")
+    torch.testing.assert_close(sampler.probs(LOGITS, [0, 3]), torch.tensor([5.0, 2, 0, -4]).softmax(-1))
+
+
+def test_an_unquoted_character_class_is_refused():
+    with pytest.raises(ValueError, match="in quotes"):
+        settings.parse("[{regex: [a-z]}]")
