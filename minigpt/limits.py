@@ -15,6 +15,7 @@ MOST = {
     "characters in a pattern": 10_000,
     "characters in a schema": 100_000,
     "characters in all bans": 20_000,
+    "tokens in an attention map": 1_024,
     "prompts": 10_000,
     "questions": 100_000,
     "bytes of questions": 100_000_000,

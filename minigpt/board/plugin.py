@@ -3,8 +3,6 @@
 import json
 from argparse import ArgumentParser
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +33,6 @@ class DecodingPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
 
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
-        self.worker = ThreadPoolExecutor(1)  # models take turns, and PyTorch's threads start only once
 
     def is_active(self) -> bool:
         return bool(self.catalog.models or self.catalog.runs())
@@ -44,25 +41,11 @@ class DecodingPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
         return base_plugin.FrontendMetadata(es_module_path="/static/index.js", tab_name="Decoding", disable_reload=True)
 
     def get_plugin_apps(self) -> dict[str, Any]:
-        from minigpt.board import training
+        from minigpt.board import playground_routes, training
 
-        def in_playground(job: str) -> Callable[[dict[str, Any]], Any]:
-            return lambda asked: self.worker.submit(lambda: getattr(self.playground, job)(asked)).result()
-
-        routes = {
-            "/sources": lambda asked: {"runs": self.catalog.runs(), "models": self.catalog.models},
-            "/training": lambda asked: training.epochs(self.catalog, asked["run"], asked.get("version")),
-            "/picture": lambda asked: training.picture(self.catalog, asked["run"], asked["step"]),
-            **{f"/{job}": in_playground(job) for job in ("controls", "explain", "write")},
-        }
+        routes = training.routes(self.catalog) | playground_routes.routes(self.catalog)
         files = {f"/static/{file.name}": _file(file) for file in STATIC.iterdir() if file.suffix in TYPES}
         return files | {route: _json(answer) for route, answer in routes.items()}
-
-    @cached_property
-    def playground(self) -> Any:
-        from minigpt.board.playground import Playground
-
-        return Playground(self.catalog)
 
 
 def _file(path: Path) -> Any:

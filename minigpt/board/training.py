@@ -5,7 +5,7 @@ import itertools
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,14 @@ from minigpt.scores.names import MEANINGS
 from minigpt.support.display import show_text
 
 OF_THE_MODEL = {"val/loss": "the model's loss on held-out text, in nats a character"}
+
+
+def routes(catalog: Catalog) -> dict[str, Callable[[dict[str, Any]], Any]]:
+    return {
+        "/sources": lambda asked: {"runs": catalog.runs(), "models": catalog.models},
+        "/training": lambda asked: epochs(catalog, asked["run"], asked.get("version")),
+        "/picture": lambda asked: picture(catalog, asked["run"], asked["step"]),
+    }
 
 
 def epochs(catalog: Catalog, run: str, known: object = None) -> dict[str, Any]:

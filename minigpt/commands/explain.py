@@ -13,6 +13,7 @@ from minigpt.commands.flags import (
     print_json,
 )
 from minigpt.corpora.tokenizer import normalise
+from minigpt.explaining.attention import AttentionMap
 from minigpt.explaining.explanation import Explanation, explain
 from minigpt.explaining.whole_texts import WholeTexts
 from minigpt.limits import InputError
@@ -60,6 +61,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="ID",
         help="Tokens after the prompt, by id. (default: none)",
     )
+    add(
+        "--attention",
+        action="store_true",
+        help="Show what each head attends to. --plot draws a heat map. (default: off)",
+    )
     add("--whole", action="store_true", help="Count whole texts, in place of the next token. (default: off)")
     add(
         "--length",
@@ -99,20 +105,26 @@ def run(flags: Namespace) -> None:
         explanation.page().show(Terminal())
 
 
-def _explain(flags: Namespace) -> Explanation | WholeTexts:
+def _explain(flags: Namespace) -> Explanation | WholeTexts | AttentionMap:
     prompt, settings, seed = given_prompt(flags), given_settings(flags) or None, chosen_seed(flags.seed)
     if flags.run is not None:
         if flags.tokens or flags.history:
             raise InputError("--tokens and --history go with --logits. A run has its own tokens, and takes a --prompt.")
         if flags.whole and flags.written:
             raise InputError("--whole counts texts from the prompt on. Leave out --written.")
+        if flags.attention and (flags.whole or flags.written or settings):
+            raise InputError("--attention shows the model itself, after the prompt. Leave out the flags for sampling.")
         trained = load(flags.run, flags.device, flags.chat, flags.system)
+        if flags.attention:
+            return trained.explain_attention(prompt)
         if flags.whole:
             return trained.explain_whole(prompt, settings, flags.draws, seed, flags.rows, flags.length, flags.stop)
         length = 8 if flags.length is None else flags.length
         return trained.explain(prompt, settings, flags.draws or 0, seed, flags.rows, length, flags.written, flags.stop)
-    if prompt is not None or flags.written or flags.whole or flags.stop:
-        raise InputError("--prompt, --written, --stop and --whole need a run. With --logits, use --history.")
+    if prompt is not None or flags.written or flags.whole or flags.stop or flags.attention:
+        raise InputError(
+            "--prompt, --written, --stop, --whole and --attention need a run. With --logits, use --history."
+        )
     tokens = [normalise(token) for token in flags.tokens or map(str, range(len(flags.logits)))]
     written = [normalise(token) for token in flags.history or ()]
     if unknown := set(written) - set(tokens):

@@ -27,14 +27,18 @@ class Window:
 
     def start(self, prompt: list[int], rows: int = 1) -> Tensor:
         """Reads a prompt once, for all the texts that go on from it. Returns the next token's logits (rows, V)."""
-        if prompt[: len(self.prefix)] != self.prefix:
-            self.prefix = []
-        rest = prompt[len(self.prefix) :]
-        self.visible = torch.tensor([self.prefix + rest[len(self.prefix) - self.context :]], dtype=torch.long)
+        self.visible = torch.tensor([self.seen_of(prompt)], dtype=torch.long)
         logits = self.cache.feed(self.visible)
         if rows > 1:
             self.select(torch.zeros(rows, dtype=torch.long))
         return logits.expand(rows, -1)
+
+    def seen_of(self, prompt: list[int]) -> list[int]:
+        """Returns the prefix, if the prompt has it, and as many of the prompt's last tokens as then fit."""
+        if prompt[: len(self.prefix)] != self.prefix:
+            self.prefix = []
+        rest = prompt[len(self.prefix) :]
+        return self.prefix + rest[len(self.prefix) - self.context :]
 
     def feed(self, ids: Tensor) -> Tensor:
         """Appends a token (B, 1) to each text. Returns the next token's logits (B, V)."""

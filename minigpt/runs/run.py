@@ -22,14 +22,18 @@ from minigpt.decoding.sample import Length, Sample
 from minigpt.decoding.sampler import Sampler
 from minigpt.decoding.settings import Setting, samplers_from
 from minigpt.decoding.state import SamplerState
+from minigpt.decoding.window import Window
 from minigpt.evaluating.evaluation import evaluate, seed_of
 from minigpt.evaluating.marking import compile_extract
 from minigpt.evaluating.questions import Questions, read_questions
+from minigpt.explaining.attention import AttentionMap
 from minigpt.explaining.explanation import Explanation
 from minigpt.explaining.trail import Trail
 from minigpt.explaining.whole_texts import WholeTexts, true_probability
 from minigpt.interfaces import Model, Tokenizer
 from minigpt.limits import InputError
+from minigpt.models.attention import of_minigpt, of_pretrained
+from minigpt.models.gpt import MiniGPT
 from minigpt.runs.notes import annotate
 from minigpt.scores.estimating import mean_of_results
 from minigpt.scores.likelihood import log_probs_after
@@ -185,6 +189,18 @@ class Run(ABC):
         annotate(explanation, trail.prompt.followed_by(written), trail.model.context, self.language)
         explanation.notes += [] if written else self.notes_on(trail.prompt)
         return explanation
+
+    def attention(self, prompt: str | None = None) -> Tensor:
+        """Returns the attention weights (layers, heads, T, T) over the T tokens of the prompt that the model can see."""
+        return self.explain_attention(prompt).weights
+
+    def explain_attention(self, prompt: str | None = None) -> AttentionMap:
+        """Returns what `minigpt explain --attention` shows: the weights, with their tokens."""
+        ids = Window(self.as_model()).seen_of(self.prepare(prompt).ids)
+        limits.check("tokens in an attention map", len(ids))
+        weights = of_minigpt(self.model, ids) if isinstance(self.model, MiniGPT) else of_pretrained(self.model, ids)
+        title = f'Attention after "{show_typed((self.prompt if prompt is None else prompt)[-40:])}"'
+        return AttentionMap(title, [self.tokenizer.tokens[token] for token in ids], weights)
 
     def explain_whole(
         self,
