@@ -191,7 +191,7 @@ class Run(ABC):
         return explanation
 
     def attention(self, prompt: str | None = None) -> Tensor:
-        """Returns the attention weights (layers, heads, T, T) over the T tokens of the prompt that the model can see."""
+        """Returns the attention weights (layers, heads, T, T). T is how much of the prompt the model can see."""
         return self.explain_attention(prompt).weights
 
     def explain_attention(self, prompt: str | None = None) -> AttentionMap:
