@@ -16,6 +16,7 @@ from minigpt.commands.flags import (
     print_json,
     samplers_for,
 )
+from minigpt.corpora.listing import count_of
 from minigpt.evaluating.comparing import OF_ANSWERS
 from minigpt.evaluating.marking import compile_extract
 from minigpt.evaluating.questions import EXAMPLE, read_questions
@@ -74,7 +75,7 @@ def run(flags: Namespace) -> None:
             questions, samplers, flags.samples, flags.length, flags.stop, flags.extract, seed, advance
         )
 
-    title = f"{trained}: {result['questions']:,} questions, {result['k']:,} samples each"
+    title = f"{trained}: {count_of(result['questions'], 'question')}, {count_of(result['k'], 'sample')} each"
     if flags.json:
         print_json(result)
     else:
@@ -97,6 +98,10 @@ def _scores(title: str, result: Mapping[str, Any]) -> Page:
     page.say("± is one standard error, over questions. tokens is the cost of all of a question's samples.")
     if len(rows) > 1:
         page.say(show_line(_verdict(rows, result["questions"])))
+    if _votes_say_little(result):
+        page.say("Most votes were ties between different texts, so majority says little. To vote, use --extract.")
+    if (cut_short := max(row["cut_short"] for row in rows)) >= 0.1:
+        page.say(f"Up to {cut_short:.0%} of a setting's samples reached --length. An answer after that is not seen.")
     for row in rows:
         if row["failed"]:
             page.say(show_line(f"{row['failed']:.0%} of the samples of {row['label']} failed their constraint."))
@@ -104,13 +109,18 @@ def _scores(title: str, result: Mapping[str, Any]) -> Page:
     return page
 
 
+def _votes_say_little(result: Mapping[str, Any]) -> bool:
+    return any(row["no_two_agree"] > 0.5 for row in result["samplers"]) and result["k"] > 1
+
+
 def _verdict(rows: list[dict[str, Any]], questions: int) -> str:
     best = next(row["label"] for row in rows if row["versus_best"] == "best")
     close = [row["label"] for row in rows if row["versus_best"] == "cannot tell"]
     if not close:
         return f"{best} has the highest accuracy, by more than chance explains."
+    few = count_of(questions, "question")
     return (
-        f"With {questions:,} questions, these cannot be told apart from {best}, which has the highest accuracy: "
+        f"With {few}, these cannot be told apart from {best}, which has the highest accuracy: "
         f"{'; '.join(close)}. The differences may be luck. To decide, add questions."
     )
 
@@ -124,6 +134,7 @@ def _side_by_side(title: str, result: Mapping[str, Any]) -> Page:
         for row in rows:
             label = show_line(row["sampler"]) if row["sample"] == 1 else ""
             page.say(f"{label:{width}}  {show_typed(row['text'])}{'  (failed)' if row['failed'] else ''}")
+    page.say('No line has the key "answer", so the samples are not marked.')
     _say_if_unfinished(page, result)
     return page
 
@@ -152,5 +163,5 @@ def _plot(title: str, result: Mapping[str, Any], path: Path) -> None:
         ]
 
     # One answer costs one sample, and a vote costs all k.
-    votes = points("majority", 1) if result["k"] > 1 else []
+    votes = points("majority", 1) if result["k"] > 1 and not _votes_say_little(result) else []
     save(draw_accuracy(title, points("accuracy", 1 / result["k"]), votes), path)

@@ -92,6 +92,12 @@ def given_settings(flags: Namespace) -> list[Any]:
     """The settings that the flags ask for, which may be none."""
     names = ["engine", *settings.FIELDS, *ENGINE_FLAGS]
     setting = {name: getattr(flags, name) for name in names if getattr(flags, name) is not None}
+    for name in setting.keys() - settings.TEXTS:  # a flag that takes several values would swallow `-n 20`
+        for value in setting[name] if isinstance(setting[name], list) else ():
+            if re.fullmatch("-(?!inf)[a-z]+", str(value)):
+                raise InputError(
+                    f"{value} is not a flag here. Leave it out. The model comes first, and -n is --length."
+                )
     if "json_schema" in setting:
         setting["json_schema"] = _schema_text(setting["json_schema"])
     listed = []

@@ -165,6 +165,8 @@ def _check(flags: Namespace, runs: Sequence[Run], truth: Run | None) -> None:
         )
     if flags.text and (truth or flags.sweep or flags.plot or flags.csv or given_settings(flags)):
         raise InputError("--text gives the model's loss, which no sampler changes. Leave out the flags for samplers.")
+    if flags.text and (flags.prompt or flags.prompt_file):
+        raise InputError("--text gives the loss of the file alone. Leave out the prompt, or put it in the file.")
     if flags.plot:
         require_picture(flags.plot)
         if not runs[0].language and not truth:

@@ -21,6 +21,7 @@ def of_one_question(marks: Sequence[Mark]) -> dict[str, float]:
         "accuracy": statistics.fmean(mark.is_right for mark in marks),
         "pass_at_k": float(any(mark.is_right for mark in marks)),
         "majority": float(winner is not None and winner.is_right),
+        "no_two_agree": float(max(votes.values(), default=0) < 2),
     }
 
 
@@ -33,7 +34,8 @@ def is_worse(accuracies: Sequence[float], best: Sequence[float], settings: int) 
     """Whether a setting can be told apart from the best, by their differences question by question.
 
     If the two were equally good, each difference could as well have the other sign. This asks how often random signs
-    would give so large a sum. With more settings there are more chances of a false alarm, so the bar is higher.
+    would give so large a sum, by the normal approximation. More settings give more chances of a false alarm, so they
+    raise the bar.
     """
     differences = [theirs - own for own, theirs in zip(accuracies, best, strict=True) if theirs != own]
     if not differences:

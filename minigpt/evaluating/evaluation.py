@@ -36,15 +36,15 @@ def evaluate(
 ) -> dict[str, Any]:
     """`writers` has a row per question and a column per setting. Ctrl-C keeps the questions that are finished."""
     labels = [writer.sampler.label for writer in writers[0]]
-    in_a_row = [writer for row in writers for writer in row]
+    all_writers = [writer for row in writers for writer in row]
     finished: list[dict[int, Answered]] = [{} for _ in questions]
     try:
-        for place, samples in write_all(in_a_row, k):
+        for place, samples in write_all(all_writers, k):
             question, setting = divmod(place, len(labels))
             answers = questions[question].answers
             marks = [Mark(None, False) if each.failed else mark(each.text, answers, extract) for each in samples]
             finished[question][setting] = Answered(samples, marks)
-            progress(1 / len(in_a_row))
+            progress(1 / len(all_writers))
     except KeyboardInterrupt:
         # Long answers finish last. So only the questions before the first unfinished one are a fair sample.
         finished = finished[: next((i for i, each in enumerate(finished) if len(each) < len(labels)), None)]
@@ -78,6 +78,7 @@ def _compared(labels: list[str], by_setting: list[list[Answered]], has_answers: 
             verdict = "worse" if is_worse(accuracy, best, len(labels)) else "cannot tell"
             row["versus_best"] = "best" if accuracy is best else verdict
         row |= mean_over_questions("tokens", [sum(sample.cost for sample in each.samples) for each in answered])
+        row["no_two_agree"] = sum(each["no_two_agree"] for each in own) / len(own)
         samples = [sample for each in answered for sample in each.samples]
         row["cut_short"] = sum(sample.ending == "length" for sample in samples) / len(samples)
         row["failed"] = sum(sample.failed for sample in samples) / len(samples)

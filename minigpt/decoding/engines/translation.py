@@ -48,6 +48,7 @@ def sampler_for(
     chosen = engine.defaults | from_model | asked
     fields = engine.translate({engine.field_of(name): value for name, value in chosen.items()})
     sampler = kind(**fields | ours)
+    # An engine has defaults for the options of stages that are off. They do nothing, so the sampler is built without.
     is_on = {*sampler.stages, sampler.search}
     idle = [name for name, tuned in options.TUNERS.items() if is_on.isdisjoint(tuned)]
     if sampler.search == "best_of" and "length_penalty" not in values:  # transformers' default is for its beams

@@ -13,13 +13,13 @@ from torch import Tensor
 from minigpt.decoding.generation import Batch, generate
 from minigpt.decoding.sample import Sample
 from minigpt.decoding.window import Window
-from minigpt.interfaces import Cache
 from minigpt.models.pretrained import Pretrained
 from minigpt.searches import writing
 from minigpt.searches.writing import Writer, Written
 from minigpt.support.fast_paths import replaces
 
 MOST_SAMPLES, MOST_TOKENS = 384, 2**16  # in one batch
+Move = tuple[int, int]  # the row that a sample had, and its new token
 CHARACTERS_PER_TOKEN = 3  # a guess, which only decides how many samples go together
 
 
@@ -61,9 +61,12 @@ def _groups(writers: Sequence[Writer], count: int) -> Iterator[list[int]]:
 
 
 class _Seat:
-    """Stands in for one writer's window. It hands over the logits that the shared batch has computed."""
+    """Stands in for one writer's window. It has the three methods that `Batch` calls, and hands over the logits
+    that the shared batch has computed."""
 
     logits: Tensor
+    moves: list[Move]
+    """What each of its unfinished samples did in the last step."""
 
     def __init__(self, writer: Writer, count: int, row: int) -> None:
         self.samples = [Sample(writer.prompt, writer.length, writer.seed, number) for number in range(count)]
@@ -88,29 +91,25 @@ def _write_together(model: Pretrained, writers: dict[int, Writer], count: int) -
     seats = {place: _Seat(writer, count, prompts.index(tuple(writer.prompt.ids))) for place, writer in writers.items()}
     cache, logits = model.read_padded(prompts)
     for _ in range(model.longest_padded - max(map(len, prompts))):
-        row_of: dict[tuple[int, int], int] = {}  # by the row that a sample had, and its new token
         for place, seat in list(seats.items()):
             seat.logits = logits[seat.rows]
             grown = zip(seat.rows, next(seat.steps), strict=True)
-            seat.rows = [row_of.setdefault((row, each.ids[-1]), len(row_of)) for row, each in grown if not each.ending]
-            if not seat.rows:
+            seat.moves = [(row, sample.ids[-1]) for row, sample in grown if not sample.ending]
+            if not seat.moves:
                 yield place, seats.pop(place).samples
         if not seats:
             return
-        logits = _step(cache, list(row_of), seats)
+        row_of = _new_rows([move for seat in seats.values() for move in seat.moves])
+        for seat in seats.values():
+            seat.rows = [row_of[move] for move in seat.moves]
+        parents, tokens = torch.tensor(sorted(row_of, key=row_of.__getitem__)).T
+        cache.select(parents)
+        logits = cache.feed(tokens[:, None])
 
 
-def _step(cache: Cache, steps: list[tuple[int, int]], seats: dict[int, _Seat]) -> Tensor:
-    """Feeds each (row, token). A text keeps its row where it can, so that the cache copies as few rows as possible."""
-    places: list[int | None] = [None] * len(steps)
-    free = set(range(len(steps)))
-    for number, (row, _) in enumerate(steps):
-        if row in free:
-            free.remove(row)
-            places[number] = row
-    new_rows = [free.pop() if place is None else place for place in places]
-    for seat in seats.values():
-        seat.rows = [new_rows[number] for number in seat.rows]
-    parents, tokens = torch.tensor(steps)[torch.tensor(new_rows).argsort()].T
-    cache.select(parents)
-    return cache.feed(tokens[:, None])
+def _new_rows(moves: list[Move]) -> dict[Move, int]:
+    """Gives each distinct move a row. A text keeps its row where it can, so that the cache copies few rows."""
+    distinct = list(dict.fromkeys(moves))
+    staying = {row: (row, token) for row, token in distinct if row < len(distinct)}
+    free = (row for row in range(len(distinct)) if row not in staying)
+    return {move: move[0] if staying.get(move[0]) == move else next(free) for move in distinct}

@@ -230,3 +230,14 @@ def test_texts_in_samplers_survive_a_resume():
     train("--resume", "run", *flags, 2)
     run = minigpt.load("run/checkpoints/last.ckpt")
     assert run.samplers == [Sampler(ban=["no", "null", "1e3", "[m]"]), Sampler(regex="[mp]")]
+
+
+def test_the_table_says_when_votes_are_ties_and_samples_are_cut_short(coin, minigpt_command):
+    output = minigpt_command("eval", coin[0].path, write(HEADS), "--length", 99, "--temperature", 1, "--samples", 3)
+    assert "majority says little" in output
+    assert "100% of a setting's samples reached --length" in output
+
+
+def test_a_pasted_short_flag_is_named(coin, refusal):
+    flags = ["--engine", "llama.cpp", "--temp", 0.7, "-n", 20]
+    assert "-n is not a flag here" in refusal(commands.main, "eval", coin[0].path, write(HEADS), *flags)
