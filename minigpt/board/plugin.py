@@ -25,7 +25,8 @@ class Loader(base_plugin.TBLoader):  # type: ignore[misc]
         parser.add_argument("--decoding_model", action="append", default=[], metavar="MODEL", help=help)
 
     def load(self, context: base_plugin.TBContext) -> "DecodingPlugin":
-        return DecodingPlugin(Catalog(context.logdir, context.flags.decoding_model))
+        flags = context.flags
+        return DecodingPlugin(Catalog(context.logdir, flags.decoding_model, flags.logdir_spec))
 
 
 class DecodingPlugin(base_plugin.TBPlugin):  # type: ignore[misc]

@@ -1,138 +1,103 @@
-"""The Training view's data, from a run's event files."""
+"""The Training view's routes. The page polls for a run's news, and asks for one epoch's cards at a time."""
 
 import base64
-import itertools
-import json
-import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+import threading
+from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
-
-from google.protobuf.message import DecodeError
-from tensorboard.compat.proto.event_pb2 import Event
+from typing import TYPE_CHECKING, Any
 
 from minigpt import limits
+from minigpt.board.cards import cards_of, record_from_samples
 from minigpt.board.catalog import Catalog
+from minigpt.board.history import SAMPLES, History
+from minigpt.board.tail import version_of
 from minigpt.limits import InputError
-from minigpt.runs.events import TAB, records
-from minigpt.scores.names import MEANINGS
-from minigpt.support.display import show_text
+from minigpt.scores.names import BETTER, MEANINGS, OF_TEXTS, OF_THE_MODEL, TEXTS_PER_EPOCH
 
-OF_THE_MODEL = {"val/loss": "the model's loss on held-out text, in nats a character"}
+if TYPE_CHECKING:
+    from minigpt.corpora.language import Language
+
+RUNS_IN_MEMORY = 16
 
 
 def routes(catalog: Catalog) -> dict[str, Callable[[dict[str, Any]], Any]]:
+    view = TrainingView(catalog)
     return {
         "/sources": lambda asked: {"runs": catalog.runs(), "models": catalog.models},
-        "/training": lambda asked: epochs(catalog, asked["run"], asked.get("version")),
-        "/picture": lambda asked: picture(catalog, asked["run"], asked["step"]),
+        "/training": lambda asked: view.news(asked["run"], asked.get("history"), asked.get("known", 0)),
+        "/epoch": lambda asked: view.epoch(asked["run"], asked["step"]),
     }
 
 
-def epochs(catalog: Catalog, run: str, known: object = None) -> dict[str, Any]:
-    """Every epoch's samples and bars, and a chart for each score. If `known` is still the version, only that."""
-    logs = _logs(catalog, run)
-    version = " ".join(f"{file.stat().st_size}:{file.stat().st_mtime_ns}" for file in logs)
-    if version == known:
-        return {"version": version}
-    by_step, curves = {}, defaultdict[str, dict[str, dict[int, float]]](lambda: defaultdict(dict))
-    for step, value in _values(logs):
-        score, _, label = value.tag.partition("/")
-        if value.tag == TAB:
-            by_step[step] = json.loads(value.tensor.string_val[0])
-        elif math.isfinite(value.simple_value) and (score in MEANINGS or value.tag in OF_THE_MODEL):
-            (curves[score][label] if score in MEANINGS else curves[value.tag]["model"])[step] = value.simple_value
-    if 0 not in by_step:
-        by_step = _from_samples(catalog, run) | by_step
-    charts = [
-        {
-            "name": name,
-            "meaning": meaning,
-            "curves": {label: sorted(points.items()) for label, points in curves[name].items()},
-        }
-        for name, meaning in (MEANINGS | OF_THE_MODEL).items()
-        if name in curves
-    ]
-    return {
-        "version": version,
-        "epochs": [_for_the_page(by_step[step], step) for step in sorted(by_step)],
-        "charts": charts,
-    }
+class TrainingView:
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self.histories: dict[str, History] = {}
+        self.lock = threading.Lock()  # each request has its own thread
 
+    def news(self, run: str, history_id: str | None = None, known: int = 0) -> dict[str, Any]:
+        """Returns the epochs and points after the `known` ones. If the page has another history, it gets them all."""
+        with self.lock:
+            history = self._history(run)
+            answer = {"history": history.id, "planned": history.planned_epochs, "warnings": history.warnings()}
+            if history_id == history.id:
+                return answer | {"news": history.news[known:]}
+            return answer | {"news": history.news[:], "scores": _about_scores()}
 
-def picture(catalog: Catalog, run: str, step: int) -> str | None:
-    """The bars that a run of format 1 logged, which it has only as an image."""
-    images = [value.image for at, value in _values(_logs(catalog, run)) if (at, value.tag) == (step, "next_token")]
-    return "data:image/png;base64," + base64.b64encode(images[-1].encoded_image_string).decode() if images else None
+    def epoch(self, run: str, step: int) -> dict[str, Any]:
+        """Returns the cards of the epoch that ended at this step."""
+        with self.lock:
+            history = self._history(run)
+            if step in history.records:
+                return cards_of(history.records[step])
+            if step not in history.samples:
+                raise InputError(f"The run {run!r} has no epoch at step {step} now.")
+            record = record_from_samples(history.samples[step], self._language(run))
+            picture = history.picture(step)
+            address = picture and "data:image/png;base64," + base64.b64encode(picture).decode()
+            return cards_of(record) | {"picture": address}
 
+    def _history(self, run: str) -> History:
+        """Returns the run's history, brought up to date."""
+        folder = self.catalog.run(run)
+        logs = [*folder.glob(SAMPLES), *sorted(folder.glob("events.out.tfevents.*"))]
+        size = sum(self.catalog.inside(file).stat().st_size for file in logs)
+        limits.check("bytes of logs in the tab", size, least=0)
 
-def _logs(catalog: Catalog, run: str) -> list[Path]:
-    files = [catalog.inside(file) for file in sorted(catalog.run(run).glob("events.out.tfevents.*"))]
-    limits.check("bytes of logs in the tab", sum(file.stat().st_size for file in files), least=0)
-    return files
+        history = self.histories.pop(run, None)
+        if history is None or not history.is_intact():
+            history = History()
+        history.update(logs)
+        if (config := folder / "config.yaml").is_file():
+            history.read_plan(self.catalog.inside(config))
 
+        self.histories[run] = history
+        if len(self.histories) > RUNS_IN_MEMORY:
+            del self.histories[next(iter(self.histories))]  # the one that was asked for longest ago
+        return history
 
-def _values(logs: list[Path]) -> Iterator[tuple[int, Any]]:
-    for file in logs:
-        for _, data in records(file.read_bytes()):
-            try:
-                event = Event.FromString(data)
-            except DecodeError:
-                raise InputError(f"{file} is damaged. The playground may still work on this run.") from None
-            yield from ((event.step, value) for value in event.summary.value)
+    def _language(self, run: str) -> "Language | None":
+        from minigpt.runs.loading import checkpoint_in
 
-
-def _from_samples(catalog: Catalog, run: str) -> dict[int, Any]:
-    """Epochs that left nothing for the tab. A language can still mark their samples."""
-    from minigpt.decoding.prompt import Prompt
-    from minigpt.runs.loading import checkpoint_in, load_trained
-    from minigpt.scores.inspection import inspect_samples
-
-    file, language = catalog.run(run) / "samples.jsonl", None
-    if not file.is_file():
-        return {}
-    limits.check("bytes of logs in the tab", catalog.inside(file).stat().st_size, least=0)
-    with suppress(ValueError, OSError):
-        language = load_trained(catalog.inside(checkpoint_in(file.parent))).language
-    grouped: dict[tuple[int, int, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for number, line in enumerate(file.read_bytes().split(b"\n")[:-1], 1):  # the last may be half written
         try:
-            sample = json.loads(line)
-            grouped[sample["step"], sample["epoch"], sample["prompt"]][sample["sampler"]].append(sample["text"])
-        except (ValueError, KeyError, TypeError):
-            raise InputError(
-                f"{file} is damaged at line {number}. The playground may still work on this run."
-            ) from None
-    epochs = {}
-    for (step, epoch, prompt), texts in grouped.items():
-        shown = [row[:8] for row in texts.values()]
-        marks: list[list[Any]] = [[[] for _ in row] for row in shown]
-        if language:
-            given = Prompt(language.tokenizer.encode(prompt or language.lead_in), language.tokenizer)
-            marks = [each.marks for each in inspect_samples(shown, language, given)]
-        settings = [
-            {"label": label, "texts": row, "marks": marked}
-            for label, row, marked in zip(texts, shown, marks, strict=True)
-        ]
-        epochs[step] = {
-            "epoch": epoch,
-            "prompt": prompt,
-            "marks": "impossible" if language else None,
-            "samplers": settings,
-        }
-    return epochs
+            checkpoint = self.catalog.inside(checkpoint_in(self.catalog.run(run)))
+            return _language_in(checkpoint, version_of(checkpoint))
+        except (ValueError, OSError):
+            return None
 
 
-def _for_the_page(epoch: dict[str, Any], step: int) -> dict[str, Any]:
-    """Each sample as stretches (text, whether it is marked), since JavaScript counts characters differently."""
-    if "settings" in epoch:  # as format 2 called them
-        epoch["samplers"] = epoch.pop("settings")
-    for setting in epoch["samplers"]:
-        setting["samples"] = []
-        for text, marks in zip(setting.pop("texts"), setting.pop("marks"), strict=True):
-            cuts = [0, *(place for mark in marks for place in mark), len(text)]
-            parts = [(show_text(text[a:b]), bool(i % 2)) for i, (a, b) in enumerate(itertools.pairwise(cuts)) if b > a]
-            setting["samples"].append(parts)
-    return epoch | {"step": step, "prompt": show_text(epoch["prompt"])}
+@lru_cache(4)
+def _language_in(checkpoint: Path, version: tuple[int, int]) -> "Language | None":
+    from minigpt.runs.loading import load_trained
+
+    return load_trained(checkpoint).language
+
+
+def _about_scores() -> list[dict[str, str]]:
+    """Returns each chart's caption."""
+    estimated = f"Estimated from at most {TEXTS_PER_EPOCH} texts."
+    return [
+        {"name": name, "meaning": meaning, "better": BETTER[name], "source": estimated if name in OF_TEXTS else ""}
+        for name, meaning in (MEANINGS | OF_THE_MODEL).items()
+    ]

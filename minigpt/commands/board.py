@@ -10,6 +10,9 @@ from tensorboard import default, program
 from minigpt.board.plugin import Loader
 from minigpt.limits import InputError
 
+# The Time Series tab reads its smoothing from the query, and the Scalars tabs read theirs from the part after #.
+WITHOUT_SMOOTHING = "?smoothing=0#decoding&_smoothingWeight=0"
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
@@ -41,6 +44,6 @@ def run(flags: Namespace) -> None:
         address = board.launch()
     except program.TensorBoardServerException as error:
         raise OSError(f"{error.msg}. Choose another --port.") from None
-    print(f"The Decoding tab is at {address}?smoothing=0#decoding\nCtrl-C stops it.", flush=True)
+    print(f"The Decoding tab is at {address}{WITHOUT_SMOOTHING}\nCtrl-C stops it.", flush=True)
     while True:
         time.sleep(3600)

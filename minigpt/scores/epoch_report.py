@@ -19,12 +19,12 @@ from minigpt.explaining.trail import Trail
 from minigpt.interfaces import Model, Tokenizer
 from minigpt.scores.inspection import Inspection, inspect_samples
 from minigpt.scores.moments import Means
-from minigpt.scores.names import OF_TEXTS, PER_TOKEN
+from minigpt.scores.names import OF_TEXTS, PER_TOKEN, TEXTS_PER_EPOCH
 from minigpt.scores.per_token import TokenScorer
 from minigpt.scores.whole_text import TextScorer, is_steered
 from minigpt.searches.writing import Writer
 
-TEXTS, LONGEST = 40, 64  # each epoch scores this many texts, of at most this many tokens. `minigpt score` takes more
+LONGEST = 64  # each epoch scores texts of at most this many tokens
 BARS_IN_THE_TAB, BEAM_STEPS = 8, 32
 
 
@@ -73,7 +73,7 @@ class Reporter:
             self.corpus.truth_after(prompt.ids)  # this refuses a prompt that the language cannot produce
             self.token_scorer = TokenScorer(self.validation, self.samplers, tokenizer=self.tokenizer)
             self.text_scorer = TextScorer(
-                self.corpus, prompt, min(self.length, LONGEST), TEXTS, self.seed, may_take_fewer=True
+                self.corpus, prompt, min(self.length, LONGEST), TEXTS_PER_EPOCH, self.seed, may_take_fewer=True
             )
 
     @property
@@ -115,7 +115,8 @@ class Reporter:
         self, model: Model, prompt: Prompt, scored_ids: list[Tensor]
     ) -> tuple[list[list[str]], list[list[bool]]]:
         """Returns each sampler's texts, and which of them failed. If they can, they reuse the scored texts."""
-        if scored_ids and self.length <= LONGEST and self.count <= TEXTS and not any(map(is_steered, self.samplers)):
+        are_enough = self.length <= LONGEST and self.count <= TEXTS_PER_EPOCH
+        if scored_ids and are_enough and not any(map(is_steered, self.samplers)):
             ids = torch.cat(scored_ids, 1)[:, : self.count].tolist()
             return [list(map(self.tokenizer.decode, rows)) for rows in ids], [[False] * self.count for _ in ids]
         samples = [

@@ -22,6 +22,14 @@ OF_SAMPLES = {
 }
 COST = {"tokens": "the tokens that are written for each text"}
 MEANINGS = OF_TEXTS | PER_TOKEN | OF_SAMPLES | COST
+OF_THE_MODEL = {"val/loss": "the model's loss on held-out text, in nats per character"}
+BETTER = (
+    dict.fromkeys(MEANINGS | OF_THE_MODEL, "lower is better")
+    | dict.fromkeys(("valid", "covered"), "higher is better")
+    | dict.fromkeys(("diversity", "surprise"), "best at the truth's entropy")
+    | {"repeated": "high values can mean a loop"}
+)
+TEXTS_PER_EPOCH = 40  # training estimates the scores of texts from this many. `minigpt score` takes more
 
 
 def of_the_truth(name: str, entropy: float) -> float:

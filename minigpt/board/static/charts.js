@@ -1,68 +1,79 @@
-// This module charts a score through training.
-// Each setting has a colour and a marker, so that colour is never the only signal.
+// This module charts each score through training.
+// Every setting has a strip of its own, since settings often have equal scores and would hide each other.
+import { runName } from "./cards.js";
 import { h } from "./dom.js";
 
-const MARKERS = [
-  "M-3.5 0a3.5 3.5 0 1 0 7 0a3.5 3.5 0 1 0-7 0",
-  "M-3-3h6v6h-6z",
-  "M0-4.5 4 3h-8z",
-  "M0-4.5 4.5 0 0 4.5-4.5 0z",
-  "M0 4.5 4-3h-8z",
-  "M-1.3-4.5h2.6v3.2h3.2v2.6h-3.2v3.2h-2.6v-3.2h-3.2v-2.6h3.2z",
-  "M4.5 0-3 4v-8z",
-  "M-4.5 0 3 4v-8z",
-  "M-4.5-1.5h9v3h-9z",
-];
-const WIDTH = 320;
-const HEIGHT = 170;
-const LEFT = 44;
-const RIGHT = 10;
-const TOP = 8;
-const BOTTOM = 22;
+// A strip is drawn in a square of this size, which is then stretched to fit its row.
+const SIZE = 100;
 
-const colour = (number) => (number < 0 ? "var(--ink)" : `var(--series-${number % 8})`);
-const marker = (number, x, y, ...children) =>
-  h("svg:path", { d: MARKERS.at(number % MARKERS.length), fill: colour(number), transform: `translate(${x} ${y})` }, children);
-const threeDigits = (value) => String(Number(value.toPrecision(3)));
-
-export const swatch = (number) =>
-  h("svg:svg", { class: "swatch", viewBox: "-6 -6 12 12", "aria-hidden": "true" }, marker(number, 0, 0));
-
-export function chart({ name, meaning, curves }, labels, epochs, current) {
-  const points = Object.values(curves).flat();
-  const lastStep = Math.max(1, epochs.at(-1).step, ...points.map(([step]) => step));
-  const ticks = niceTicks(Math.max(...points.map(([, value]) => value)) || 1);
-  const x = (step) => LEFT + ((WIDTH - LEFT - RIGHT) * step) / lastStep;
-  const y = (value) => HEIGHT - BOTTOM - ((HEIGHT - TOP - BOTTOM) * value) / ticks.at(-1);
-  const stride = Math.ceil(epochs.length / 9);
-  const currentScores = Object.entries(curves).flatMap(([label, curve]) =>
-    curve.filter(([step]) => step === current.step).map(([, value]) => `${label} ${threeDigits(value)}`),
+export function charts(runs) {
+  const scores = runs[0].history.scores.filter(({ name }) => runs.some((run) => run.history.curves.has(name)));
+  if (!scores.length) return null;
+  const key = h(
+    "p",
+    { class: "key" },
+    runs.length > 1 && runs.map(runName),
+    h("span", {}, `The figures are those of epoch ${runs[0].epoch.epoch}.`),
+    h("span", {}, "± and the shaded band are one standard error. ±? means that it is not known."),
   );
-  const picture = h(
-    "svg:svg",
-    { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": `${name} at epoch ${current.epoch}: ${currentScores.join(", ")}` },
-    ticks.map((value) => [
-      h("svg:line", { class: "grid", x1: LEFT, x2: WIDTH - RIGHT, y1: y(value), y2: y(value) }),
-      h("svg:text", { x: LEFT - 8, y: y(value) + 4, "text-anchor": "end" }, threeDigits(value)),
-    ]),
-    epochs.map(({ epoch, step }, i) => i % stride === 0 && h("svg:text", { x: x(step), y: HEIGHT - 4, "text-anchor": "middle" }, epoch)),
-    h("svg:line", { class: "now", x1: x(current.step), x2: x(current.step), y1: TOP, y2: HEIGHT - BOTTOM }),
-    Object.entries(curves).map(([label, curve]) => {
-      const number = labels.indexOf(label);
-      const path = curve.map(([step, value]) => `${x(step)},${y(value)}`).join(" ");
-      const marked = curve.filter(([step], i) => i % stride === 0 || step === current.step);
-      return [
-        h("svg:polyline", { points: path, stroke: colour(number) }),
-        marked.map(([step, value]) => marker(number, x(step), y(value), h("svg:title", {}, `${label}: ${threeDigits(value)}`))),
-      ];
-    }),
-  );
-  return h("figure", { class: "card" }, h("figcaption", {}, h("b", {}, name), h("span", {}, meaning)), picture);
+  const figures = scores.map((score) => chart(score, runs));
+  return [h("h2", {}, "Scores by epoch"), key, h("div", { class: runs.length > 1 ? "charts compared" : "charts" }, figures)];
 }
 
-// Returns ticks from 0 to just over the largest value, in steps of 1, 2 or 5 times a power of ten.
-function niceTicks(largest) {
-  const power = 10 ** Math.floor(Math.log10(largest / 5));
-  const step = [1, 2, 5, 10].map((times) => times * power).find((size) => size * 5.001 >= largest);
-  return Array.from({ length: Math.ceil(largest / step - 0.001) + 1 }, (_, i) => i * step);
+function chart({ name, meaning, better, source }, runs) {
+  const labels = new Set(runs.flatMap((run) => [...(run.history.curves.get(name)?.keys() ?? [])]));
+  const rows = [...labels].map((label) => ({ label, curves: runs.map((run) => curveOf(run, name, label)) }));
+  const scale = scaleFor(rows.flatMap((row) => row.curves), runs);
+  const range = `Each strip goes from 0 up to ${scale.top}, and from epoch ${scale.first} to ${scale.last}.`;
+  return h(
+    "figure",
+    { class: "card", "aria-label": name },
+    h("figcaption", {}, h("b", {}, name), " ", h("i", {}, better), h("span", {}, meaning)),
+    h("table", {}, rows.map((row) => chartRow(row, scale))),
+    h("small", {}, `${range} ${source}`),
+  );
+}
+
+// Returns one setting's points, each with its epoch, and the point of the epoch that is shown.
+function curveOf(run, name, label) {
+  const epochAt = new Map(run.history.epochs.map(({ step, epoch }) => [step, epoch]));
+  const points = (run.history.curves.get(name)?.get(label) ?? [])
+    .filter(({ step }) => epochAt.has(step))
+    .map((point) => ({ ...point, epoch: epochAt.get(point.step) }));
+  return { points, current: points.findLast(({ step }) => step === run.epoch?.step) };
+}
+
+// All the strips of a chart share one scale, so that they can be compared.
+function scaleFor(curves, runs) {
+  const largest = curves.flatMap(({ points }) => points).reduce((most, { value }) => Math.max(most, value), 0);
+  const top = roundUp(largest || 1);
+  const first = Math.min(...runs.map((run) => run.history.epochs[0]?.epoch ?? Infinity));
+  const last = Math.max(...runs.map((run) => run.history.epochs.at(-1)?.epoch ?? 0));
+  const x = (epoch) => (SIZE * (epoch - first)) / Math.max(1, last - first);
+  const y = (value) => SIZE * (1 - Math.min(1, value / top));
+  return { top, first, last, place: (epoch, value) => `${x(epoch)},${y(value)}` };
+}
+
+// Rounds up to one significant digit. For example, 0.37 becomes 0.4.
+function roundUp(value) {
+  const power = 10 ** Math.floor(Math.log10(value));
+  return Number((Math.ceil(value / power - 0.001) * power).toPrecision(1));
+}
+
+function chartRow({ label, curves }, scale) {
+  const attributes = { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none", "aria-hidden": "true" };
+  const strip = h("svg:svg", attributes, curves.map((curve, side) => line(curve, side, scale)));
+  const figures = curves.map(({ current }, side) => h("td", { class: `score side-${side}` }, current?.text ?? "–"));
+  return h("tr", {}, h("th", {}, label), h("td", { class: "strip" }, strip), figures);
+}
+
+function line({ points, current }, side, { place }) {
+  const through = (key) => points.map((point) => place(point.epoch, point[key]));
+  return h(
+    "svg:g",
+    { class: `side-${side}` },
+    h("svg:polygon", { points: [...through("high"), ...through("low").reverse()].join(" ") }),
+    h("svg:polyline", { points: through("value").join(" ") }),
+    current && h("svg:path", { class: "now", d: `M${place(current.epoch, current.value)}h0` }),
+  );
 }

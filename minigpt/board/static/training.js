@@ -1,105 +1,161 @@
-// This module builds the Training view: every setting's samples and bars at one epoch, and a chart per score.
+// This module builds the Training view. It keeps the user's choice of runs and epoch, and follows a live run.
 import { ask, newest } from "./api.js";
-import { bar } from "./bars.js";
-import { chart, swatch } from "./charts.js";
+import { cards } from "./cards.js";
+import { charts } from "./charts.js";
 import { field, fill, h, offer } from "./dom.js";
+import { History } from "./history.js";
+import { readLink, writeLink } from "./link.js";
 
-const REFRESH = 2000; // milliseconds
+// The view asks for news of the chosen runs, and for the list of all runs, after this many milliseconds.
+const NEWS_INTERVAL = 2000;
+const LIST_INTERVAL = 5000;
+const NO_RUNS = "There is no run in this folder yet. Start one with minigpt-train, or try the Playground.";
 
-export function training() {
-  let data = null;
-  const run = h("select", { id: "run", onchange: changeRun });
-  const slider = h("input", { id: "epoch", type: "range", min: 0, max: 0, oninput: draw });
-  const epochLabel = h("output", { for: "epoch" });
-  const message = h("p", { role: "alert" });
-  const content = h("div");
-  const view = h("section", {}, h("div", { class: "toolbar" }, field("Run", run), field("Epoch", slider), epochLabel), message, content);
+export const training = () => new TrainingView().element;
 
-  function fail(text) {
-    data = null;
-    fill(message, text);
-    fill(content);
-    fill(epochLabel);
-  }
-  const load = newest("training", receive, fail);
-  const picture = h("img", { alt: "Each setting's probabilities for the next token" });
-  const loadPicture = newest("picture", showPicture, fail);
-
-  function showPicture(address) {
-    picture.hidden = !address;
-    picture.src = address ?? "";
+class TrainingView {
+  constructor() {
+    this.names = [];
+    this.listProblem = "";
+    this.run = this.follow(readLink("run"));
+    this.versus = this.follow(readLink("versus"));
+    // This is the {epoch, step} that the user chose. While it is null, the view follows the latest epoch.
+    this.chosen = /^\d+$/.test(readLink("epoch")) ? { epoch: Number(readLink("epoch")) } : null;
+    this.build();
+    this.listRuns();
+    this.poll();
+    this.repeat(() => this.listRuns(), LIST_INTERVAL);
+    this.repeat(() => this.poll(), NEWS_INTERVAL);
   }
 
-  function changeRun() {
-    data = null;
-    refresh();
+  build() {
+    this.runMenu = h("select", { id: "run", onchange: () => this.chooseRun("run", this.runMenu.value) });
+    this.versusMenu = h("select", { id: "versus", onchange: () => this.chooseRun("versus", this.versusMenu.value) });
+    this.slider = h("input", { id: "epoch", type: "range", min: 0, max: 0, oninput: () => this.chooseEpoch() });
+    this.epochLabel = h("output", { for: "epoch" });
+    this.message = h("p", { role: "alert" });
+    this.cards = h("div");
+    this.charts = h("div");
+    const menus = [field("Run", this.runMenu), field("Compare with", this.versusMenu)];
+    const toolbar = h("div", { class: "toolbar" }, menus, field("Epoch", this.slider), this.epochLabel);
+    const header = h("header", {}, toolbar, this.message);
+    this.element = h("section", { class: "training" }, header, this.cards, this.charts);
   }
 
-  async function refresh() {
-    const sources = await ask("sources").catch((error) => fail(error.message));
-    if (!sources) return;
-    offer(run, sources.runs.map((name) => [name, name === "." ? "this folder" : name]).sort());
-    if (!run.dataset.chosen && sources.runs.length) run.value = run.dataset.chosen = sources.runs[0];
-    if (sources.runs.length) load({ run: run.value, version: data?.version });
-    else fail("There is no run in this folder yet. Start one with minigpt-train, or try the Playground.");
+  repeat(action, interval) {
+    setInterval(() => {
+      if (!this.element.hidden && !document.hidden) action();
+    }, interval);
   }
 
-  function receive(answer, question) {
-    if (question.run !== run.value || !answer.epochs) return;
-    if (!answer.epochs.length) return fail("This run has written no samples yet.");
-    const following = !data || slider.value === slider.max;
-    data = answer;
-    slider.max = data.epochs.length - 1;
-    if (following) slider.value = slider.max;
-    fill(message);
-    draw();
+  // Returns all that the view keeps about one run: its history, and the cards of the epoch that is shown.
+  follow(name) {
+    if (!name) return null;
+    const run = { history: new History(name), epoch: null, answer: null, problem: "" };
+    const show = (answer, problem) => {
+      Object.assign(run, { answer, problem });
+      this.drawCards();
+    };
+    run.load = newest("epoch", (answer) => show(answer, ""), (problem) => show(null, problem));
+    return run;
   }
 
-  function draw() {
-    if (!data) return;
-    const epoch = data.epochs[slider.value];
-    const labels = [...new Set(data.epochs.flatMap((each) => each.samplers.map(({ label }) => label)))];
-    fill(epochLabel, `${epoch.epoch} of ${data.epochs.at(-1).epoch}, step ${epoch.step}`);
-    if (!epoch.tokens) loadPicture({ run: run.value, step: epoch.step });
-    fill(
-      content,
-      h(
-        "p",
-        { class: "key" },
-        epoch.tokens && h("span", {}, "Bars are the first token's probabilities."),
-        epoch.truth && h("span", {}, h("i", { class: "tick" }), " the truth"),
-        epoch.marks && h("span", {}, h("mark", { class: epoch.marks }, "marked"), epoch.marks === "copied" ? " is copied from the training text" : " is a sample's first impossible character"),
-      ),
-      h("div", { class: "cards" }, epoch.samplers.map((setting) => card(setting, epoch, labels.indexOf(setting.label)))),
-      !epoch.tokens && picture,
-      h("h2", {}, "Scores by epoch"),
-      h("p", { class: "key" }, labels.map((label, i) => h("span", {}, swatch(i), label))),
-      h("div", { class: "charts" }, data.charts.map((each) => chart(each, labels, data.epochs, epoch))),
-    );
+  get runs() {
+    return this.run ? [this.run, this.versus].filter(Boolean) : [];
   }
 
-  refresh();
-  setInterval(() => {
-    if (!view.hidden && !document.hidden) refresh();
-  }, REFRESH);
-  return view;
-}
+  async listRuns() {
+    try {
+      this.names = (await ask("sources")).runs;
+      this.listProblem = this.names.length ? "" : NO_RUNS;
+    } catch (error) {
+      this.listProblem = error.message;
+    }
+    if (!this.run && this.names.length) this.chooseRun("run", this.names[0]);
+    this.drawMenus();
+    this.drawMessage();
+  }
 
-function card({ label, probs, samples }, epoch, number) {
-  const isLong = samples.some((parts) => parts.some(([text]) => text.includes("\n") || text.length > 60));
-  const sample = (parts) =>
-    h(
-      "li",
-      {},
-      h("span", { class: "prompt" }, epoch.prompt),
-      parts.map(([text, marked]) => (marked ? h("mark", { class: epoch.marks, title: epoch.marks }, text) : text)),
-    );
-  const row = (p, i) => h("tr", {}, h("th", {}, epoch.tokens[i]), h("td", {}, bar(p, { truth: epoch.truth?.[i], text: p.toFixed(2) })));
-  return h(
-    "article",
-    { class: "card setting" },
-    h("h3", {}, swatch(number), label),
-    probs && h("table", {}, probs.map(row)),
-    h("ul", { class: isLong ? "text long" : "text" }, samples.slice(0, isLong ? 2 : Math.max(5, probs?.length ?? 0)).map(sample)),
-  );
+  poll() {
+    this.runs.forEach(async (run) => {
+      const hasChanged = await run.history.poll();
+      if (hasChanged || run.problem) this.draw();
+    });
+  }
+
+  // The role is "run" or "versus".
+  chooseRun(role, name) {
+    this[role] = this.follow(name);
+    writeLink({ [role]: name || null });
+    this.draw();
+    this.poll();
+  }
+
+  chooseEpoch() {
+    const isLatest = this.slider.value === this.slider.max;
+    this.chosen = isLatest ? null : this.run.history.epochs[this.slider.value];
+    writeLink({ epoch: this.chosen?.epoch ?? null });
+    this.draw();
+  }
+
+  // Returns the {epoch, step} to show. A run that validates within its epochs has several steps per epoch.
+  currentEpoch() {
+    const { history } = this.run;
+    if (!this.chosen) return history.epochs.at(-1);
+    const exact = history.epochs.find(({ epoch, step }) => epoch === this.chosen.epoch && step === this.chosen.step);
+    return exact ?? history.find(this.chosen.epoch) ?? history.epochs.at(-1);
+  }
+
+  draw() {
+    const current = this.currentEpoch();
+    this.run.epoch = current;
+    if (this.versus) this.versus.epoch = this.versus.history.find(current?.epoch);
+    for (const run of this.runs) {
+      if (run.epoch) run.load({ run: run.history.name, step: run.epoch.step });
+    }
+    this.drawSlider(current);
+    this.drawCards();
+    fill(this.charts, current && charts(this.runs));
+  }
+
+  // A chosen run stays in its menu after it is deleted, so that the view never moves to another by itself.
+  drawMenus() {
+    const names = new Set([...this.names, ...this.runs.map((run) => run.history.name)]);
+    const options = [...names].sort().map((name) => [name, name === "." ? "this folder" : name]);
+    offer(this.runMenu, options);
+    offer(this.versusMenu, [["", "no other run"], ...options]);
+    this.runMenu.value = this.run?.history.name ?? "";
+    this.versusMenu.value = this.versus?.history.name ?? "";
+  }
+
+  drawSlider(current) {
+    const { epochs, planned } = this.run.history;
+    this.slider.disabled = !current;
+    if (!current) return fill(this.epochLabel);
+    this.slider.max = epochs.length - 1;
+    this.slider.value = epochs.indexOf(current);
+    const last = epochs.at(-1).epoch;
+    const total = planned >= last ? ` of ${planned}` : "";
+    const progress = planned > last ? ` (trained up to epoch ${last})` : "";
+    fill(this.epochLabel, `${current.epoch}${total}, step ${current.step}${progress}`);
+  }
+
+  drawCards() {
+    fill(this.cards, cards(this.runs));
+    this.drawMessage();
+  }
+
+  drawMessage() {
+    const problems = this.run ? this.runs.map((run) => this.problemOf(run)) : [this.listProblem];
+    const text = [...new Set(problems)].filter(Boolean).join("\n");
+    if (text !== this.message.textContent) fill(this.message, text);
+  }
+
+  problemOf(run) {
+    const { history } = run;
+    const wanted = run === this.run ? this.chosen : this.run.epoch;
+    const lacksEpoch = wanted && history.epochs.length && !history.find(wanted.epoch);
+    const problem = history.problem || run.problem || (lacksEpoch ? `This run has no epoch ${wanted.epoch}.` : "");
+    return problem && this.versus ? `${history.name}: ${problem}` : problem;
+  }
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -103,20 +104,20 @@ def post(address, route, question):
 def test_training_shows_each_epochs_samples_bars_and_scores(tab, abc_run):
     tab.select_option("#run", "abc")
     expect(tab.locator("output")).to_have_text("8 of 8, step 800")
-    assert tab.locator(".setting", has_text="T=1").first.locator(".figure").all_text_contents()[:2] == ["0.60", "0.40"]
+    figures = tab.locator(".setting", has_text="T=1").first.locator(".figure")
+    expect(figures).to_have_text([re.compile(start) for start in ("e-", "e-", r"0\.(59|60)", r"0\.(39|40)")])
     tab.focus("#epoch")
     tab.page.keyboard.press("Home")
     expect(tab.locator("output")).to_have_text("0 of 8, step 0")
     lines = [json.loads(line) for line in (abc_run / "samples.jsonl").read_text().splitlines()]
     written = ["AB" + line["text"] for line in lines if (line["epoch"], line["sampler"]) == (0, "T=2")]
     card, language = tab.locator(".setting", has_text="T=2"), minigpt.Language.load("abc")
-    assert card.locator("li").all_text_contents() == written[:5]
+    expect(card.locator("li")).to_have_text(written)
     assert card.locator("mark").first.text_content() == next(
         c for i, c in enumerate(written[0]) if not language.probability(written[0][: i + 1])
     )
-    assert f"T=2 {events(abc_run)['diversity/T=2'][0][1]:.3g}" in tab.get_attribute(
-        "[aria-label^=diversity]", "aria-label"
-    )
+    row = tab.locator("[aria-label=diversity] tr", has_text="T=2")
+    expect(row).to_contain_text(f"{events(abc_run)['diversity/T=2'][0][1]:.3f}")
 
 
 def test_training_shows_lists_odd_names_and_format_1(tab):
