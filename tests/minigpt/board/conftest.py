@@ -20,6 +20,17 @@ def serving(*arguments):
 
 
 @contextmanager
+def serving_plain_tensorboard(*arguments):
+    """Gives the address of a TensorBoard that finds the tab as an installed plugin."""
+    command = [sys.executable, "-m", "tensorboard.main", *arguments, "--host", "127.0.0.1", "--port", "0"]
+    with subprocess.Popen([*command, "--load_fast=false"], stderr=subprocess.PIPE, text=True) as server:
+        try:
+            yield next(word for line in server.stderr for word in line.split() if word.startswith("http://127."))
+        finally:
+            server.terminate()
+
+
+@contextmanager
 def chromium():
     from playwright.sync_api import sync_playwright
 
