@@ -1,6 +1,7 @@
 """The Training view's routes. The page polls for a run's news, and asks for one epoch's cards at a time."""
 
 import base64
+import copy
 import threading
 from collections.abc import Callable
 from functools import lru_cache
@@ -53,10 +54,11 @@ class TrainingView:
                 return cards_of(history.records[step])
             if step not in history.samples:
                 raise InputError(f"The run {run!r} has no epoch at step {step} now.")
-            record = record_from_samples(history.samples[step], self._language(run))
+            samples = copy.deepcopy(history.samples[step])
             picture = history.picture(step)
-            address = picture and "data:image/png;base64," + base64.b64encode(picture).decode()
-            return cards_of(record) | {"picture": address}
+        record = record_from_samples(samples, self._language(run))  # this loads PyTorch, so it is outside the lock
+        address = picture and "data:image/png;base64," + base64.b64encode(picture).decode()
+        return cards_of(record) | {"picture": address}
 
     def _history(self, run: str) -> History:
         """Returns the run's history, brought up to date."""

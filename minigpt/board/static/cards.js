@@ -32,7 +32,7 @@ function key(answers) {
     "p",
     { class: "key" },
     bars.some(({ truth }) => truth) && h("span", {}, h("i", { class: "tick" }), " the truth"),
-    bars.some(({ cut }) => cut) && h("span", {}, h("i", {}, "cut"), " is a token that the setting can never write"),
+    bars.some(({ cut }) => cut) && h("span", {}, h("i", {}, "cut"), " is a token that the setting rules out here"),
     [...marks].map((kind) => h("span", {}, h("mark", { class: kind }, "marked"), MARKS[kind])),
   );
 }

@@ -17,7 +17,8 @@ export function charts(runs) {
     h("span", {}, "± and the shaded band are one standard error. ±? means that it is not known."),
   );
   const figures = scores.map((score) => chart(score, runs));
-  return [h("h2", {}, "Scores by epoch"), key, h("div", { class: runs.length > 1 ? "charts compared" : "charts" }, figures)];
+  const grid = h("div", { class: runs.length > 1 ? "charts compared" : "charts" }, figures);
+  return [h("h2", {}, "Scores by epoch"), key, grid];
 }
 
 function chart({ name, meaning, better, source }, runs) {
