@@ -29,7 +29,7 @@ class TrainingView {
   }
 
   build() {
-    this.runMenu = h("select", { id: "run", onchange: () => this.chooseRun("run", this.runMenu.value) });
+    this.runMenu = h("select", { id: "run", onchange: () => this.changeRun() });
     this.versusMenu = h("select", { id: "versus", onchange: () => this.chooseRun("versus", this.versusMenu.value) });
     this.slider = h("input", { id: "epoch", type: "range", min: 0, max: 0, oninput: () => this.chooseEpoch() });
     this.epochLabel = h("output", { for: "epoch" });
@@ -81,6 +81,13 @@ class TrainingView {
       const hasChanged = await run.history.poll();
       if (hasChanged || run.problem) this.draw();
     });
+  }
+
+  // Another run opens at its latest epoch.
+  changeRun() {
+    this.chosen = null;
+    writeLink({ epoch: null });
+    this.chooseRun("run", this.runMenu.value);
   }
 
   // The role is "run" or "versus".

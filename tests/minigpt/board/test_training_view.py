@@ -88,7 +88,6 @@ def show(shared_tab):
         shared_tab.select_option("#versus", "")
         shared_tab.select_option("#run", run)
         shared_tab.wait_for_selector(".setting")
-        shared_tab.press("#epoch", "End")
         return shared_tab
 
     return show
@@ -185,7 +184,7 @@ def test_the_epoch_stays_chosen_while_the_server_is_lost(show):
 
 def test_the_printed_address_turns_smoothing_off(own_tab):
     page = own_tab.page
-    page.get_by_role("tab", name="Scalars", exact=True).click()
+    page.get_by_role("tab", name=re.compile(r"^\s*scalars", re.IGNORECASE)).click()
     expect(page.locator("tf-scalar-dashboard tf-smoothing-input paper-input input").last).to_have_value("0")
 
 
