@@ -1,7 +1,7 @@
 """A generation, retraced token by token, to explain the choice that comes next."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import torch
@@ -47,12 +47,27 @@ class Trail:
 
     def retrace(self, sampler: Sampler, written: Sequence[int]) -> tuple[SamplerState, list[float]]:
         """Returns the sampler's state after the written tokens, and the probability that it gave each of them."""
-        state, token_probs = SamplerState.after(self.prompt, sampler, stops=self.stops), []
+        state = SamplerState.after(self.prompt, sampler, stops=self.stops)
+        return state, list(self._advance(state, written))
+
+    def token_probs(self, sampler: Sampler, written: Sequence[int]) -> Iterator[float]:
+        """Yields the probabilities of `retrace` one at a time."""
+        return self._advance(SamplerState.after(self.prompt, sampler, stops=self.stops), written)
+
+    def _advance(self, state: SamplerState, written: Sequence[int]) -> Iterator[float]:
         for logits, token in zip(self.logits(written[:-1]), written, strict=False):
-            probs = sampler.probs(logits[None], state)
-            token_probs.append(probs[0, token].item())
+            probs = state.sampler.probs(logits[None], state)
             state.append(torch.tensor([[token]]), probs)
-        return state, token_probs
+            yield probs[0, token].item()
+
+    def constraint_has_ended(self, sampler: Sampler, written: Sequence[int]) -> bool:
+        """Whether the written tokens are a match that cannot go on, or are at a dead end."""
+        if not sampler.is_constrained or not written:
+            return False
+        self.logits(written)  # this refuses an id that is no token
+        matchers = self.retrace(sampler, written)[0].matchers
+        assert matchers
+        return matchers.rows[0].is_complete or not matchers.rows[0].allowed.any()
 
     def outcome(self, sampler: Sampler, written: Sequence[int] = (), lookahead: int = 8) -> Outcome:
         """Explains the choice after the written tokens. A search looks `lookahead` tokens ahead to make it."""

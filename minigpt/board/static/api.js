@@ -43,3 +43,24 @@ export function newest(route, show, fail) {
   }
   return (question) => send(question);
 }
+
+// Starts slow work in the plugin, and shows each result so far. Returns a function that stops the work.
+// After a stop, neither `show` nor `fail` is called again.
+export function follow(route, question, show, fail) {
+  let stopped = false;
+  async function watch() {
+    const { job } = await ask(route, question);
+    while (!stopped) {
+      const { result, done } = await ask("progress", { job });
+      if (!stopped) show(result, done);
+      if (done) return;
+    }
+    await ask("stop", { job });
+  }
+  watch().catch((error) => {
+    if (!stopped) fail(error.message);
+  });
+  return () => {
+    stopped = true;
+  };
+}

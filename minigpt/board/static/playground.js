@@ -1,202 +1,159 @@
 // This module builds the Playground, which sends a prompt and sampler settings to the plugin and shows the answers.
 import { ask, newest } from "./api.js";
-import { choice, command, sample } from "./choice.js";
-import { controls } from "./controls.js";
-import { field, fill, h, offer } from "./dom.js";
+import { AttentionPanel } from "./attention.js";
+import { choice } from "./choice.js";
+import { fill, h } from "./dom.js";
+import { Form } from "./form.js";
+import { JobPanel } from "./job.js";
+import { piece, promptText } from "./pieces.js";
+import { removeOutline, samples } from "./samples.js";
+import { wholeTexts } from "./whole.js";
 
-const LOGITS = "the 3\na 2\nmy 1\none 0.5\nthat 0.2";
+const ENDED = "The text has ended, so there is no next token. Step back or clear to go on.";
 
 export function playground() {
-  const settings = [{}, { temperature: 0 }];
-  let editing = 0; // the index of the setting that the sliders show
-  let written = []; // the token ids after the prompt
-  let chosen = null; // the id that a sample took next
-  let counting = false; // whether the counts of 1,000 draws are shown
-  let shown = null; // the answer that the bars show
-  let samples = null;
-  let inspected = null; // the sample and the position of the token that was clicked
-  let promptEdited = false;
-  let edit = () => {};
+  return new Playground().element;
+}
 
-  const source = h("select", { id: "source", onchange: changeSource, onfocus: listSources });
-  const prompt = h("textarea", { id: "prompt", rows: 3, spellcheck: "false", oninput: editPrompt });
-  const logits = h("textarea", { id: "logits", rows: 6, spellcheck: "false", oninput: restart }, LOGITS);
-  const seed = h("input", { id: "seed", type: "number", min: 0, value: 0, oninput: update });
-  const length = h("input", { id: "length", type: "number", min: 1, value: 120, oninput: update });
-  const compare = h("input", { id: "compare", type: "checkbox", onchange: toggleComparison });
-  const settingButtons = [0, 1].map((n) => h("button", { onclick: () => select(n) }, `Setting ${"AB"[n]}`));
-  const promptField = field("Prompt", prompt);
-  const logitsField = field("A token and its logit on each line", logits);
-  const sliders = h("div");
-  const switcher = h("div", { class: "switch" }, settingButtons);
-  const message = h("p", { role: "alert" });
-  const text = h("p", { class: "text card", id: "text" });
-  const bars = h("div");
-  const samplesPanel = h("div", { id: "samples" });
-  const button = (name, action) => h("button", { onclick: action }, name);
-  const writeButton = button("Write a sample", startSampling);
+class Playground {
+  #written = []; // These are the token ids after the prompt.
+  #chosen = null; // This is the id that a sample took next, if one of its tokens was clicked.
+  #isCounting = false;
+  #latestQuestion = null;
+  #drawing = Promise.resolve();
+  #explain = newest("explain", (answer, asked) => this.#show(answer, asked), (message, asked) => this.#fail(message, asked));
 
-  const view = h(
-    "section",
-    { class: "playground" },
-    h(
-      "aside",
-      {},
-      field("Source", source), promptField, logitsField,
-      h("div", { class: "pair" }, field("Seed", seed), field("Sample length", length)),
-      h("label", {}, compare, " Compare two settings"), switcher, sliders,
-      button("Reset the setting", resetSetting),
-    ),
-    h(
-      "div",
-      { class: "stage" },
-      text,
-      h(
-        "div",
-        { class: "toolbar" },
-        button("Draw one", drawOne),
-        button("Step back", () => go(written.slice(0, -1))),
-        button("Clear", () => go([])),
-        button("Draw 1,000", toggleCounting),
-        writeButton,
-      ),
-      message, samplesPanel, bars,
-    ),
-  );
-
-  function editPrompt() {
-    promptEdited = true;
-    restart();
-  }
-  function toggleComparison() {
-    select(compare.checked ? 1 : 0);
-    update();
-  }
-  function toggleCounting() {
-    counting = !counting;
-    update();
-  }
-  function startSampling() {
-    samples ??= [];
-    update();
-  }
-  function resetSetting() {
-    settings[editing] = {};
-    select(editing);
-    update();
+  constructor() {
+    this.form = new Form((what) => this.#update(what));
+    this.#buildPanels();
+    this.#buildButtons();
+    this.#layOut();
+    this.#fail("Loading…");
+    this.form.load().catch((error) => this.#fail(error.message));
   }
 
-  function select(n) {
-    editing = n;
-    edit(settings[n]);
-    switcher.hidden = !compare.checked;
-    settingButtons.forEach((each, i) => each.setAttribute("aria-pressed", i === n));
+  #buildPanels() {
+    const question = () => this.form.question();
+    this.samples = new JobPanel({
+      id: "samples",
+      title: "Samples",
+      route: "write",
+      question: () => ({ ...question(), length: Number(this.form.length.value) }),
+      draw: (result) => samples(result, (ids, next) => this.#go(ids, next)),
+      onClose: () => this.#chosen !== null && this.#go(this.#written),
+    });
+    this.whole = new JobPanel({ id: "whole", title: "Whole texts", route: "whole", question, draw: wholeTexts });
+    this.attention = new AttentionPanel(question);
   }
 
-  function question() {
-    const [kind, name] = JSON.parse(source.value);
-    const from = kind === "logits" ? { logits: logits.value } : { [kind]: name, prompt: promptEdited ? prompt.value : null };
-    return { ...from, settings: settings.slice(0, compare.checked ? 2 : 1), seed: Number(seed.value) };
-  }
-
-  function fail(problem) {
-    fill(message, problem);
-    view.classList.add("stale");
-  }
-  const explain = newest("explain", showChoice, fail);
-  const write = newest("write", receiveSamples, fail);
-  const lookAtChoice = () => explain({ ...question(), written, chosen, count: counting });
-
-  function update() {
-    lookAtChoice();
-    if (samples) write({ ...question(), length: Number(length.value) });
-  }
-  function go(ids, next = null, place = null) {
-    written = ids;
-    chosen = next;
-    inspected = place;
-    lookAtChoice();
-    showSamples();
-  }
-  function restart() {
-    written = [];
-    chosen = null;
-    inspected = null;
-    update();
-  }
-  function changeSource() {
-    const byHand = JSON.parse(source.value)[0] === "logits";
-    promptField.hidden = byHand;
-    writeButton.disabled = byHand;
-    logitsField.hidden = !byHand;
-    promptEdited = false;
-    samples = null;
-    fill(samplesPanel);
-    fail("Loading…");
-    restart();
-  }
-
-  // Each press waits for the last, so that a quick hand draws from the right choice.
-  let drawing = Promise.resolve();
-  function drawOne() {
-    drawing = drawing.then(async () => {
-      const before = written;
-      const { drawn } = await ask("explain", { ...question(), written });
-      if (written === before) go([...written, drawn[editing] ?? drawn[0]]);
-    }).catch((error) => fail(error.message));
-  }
-
-  function showChoice(answer, asked) {
-    shown = answer;
-    if (!promptEdited && asked.prompt === null) prompt.value = answer.prompt;
-    view.classList.remove("stale");
-    fill(message);
-    fill(text, h("span", { class: "prompt" }, answer.prompt), answer.pieces.map((piece) => h("span", { class: "piece" }, piece)), h("span", { class: "cursor" }));
-    fill(bars, h("h2", {}, "The next token"), choice(answer, asked.chosen, (id) => go([...asked.written, id])), command(answer.command));
-  }
-
-  function receiveSamples(answer) {
-    if (!samples) return; // the source has changed since they were asked for
-    samples = answer.samples;
-    showSamples();
-  }
-
-  function showSamples() {
-    if (!samples?.length) return;
-    const [a, b] = samples.map(({ tokens }) => tokens);
-    const parting = b ? a.findIndex(({ id }, i) => id !== b[i]?.id) : -1;
-    function inspect(n, position) {
-      const ids = samples[n].tokens.map(({ id }) => id);
-      go(ids.slice(0, position), ids[position], { sample: n, position });
-    }
-    function card(each, n) {
-      const current = inspected?.sample === n ? inspected.position : null;
-      const paragraph = sample(each, shown?.prompt, parting, current, (position) => inspect(n, position));
-      return h("article", { class: "card" }, h("h3", {}, each.label), paragraph, command(each.command));
-    }
-    const parted = parting < 0 ? "" : " Both have the same random numbers, and the bar marks where they part.";
-    fill(
-      samplesPanel,
-      h("div", { class: "pair" }, samples.map(card)),
-      h("p", { class: "key" }, `The more shade, the less likely a token was. Dotted ones were under 1 in 10. Click one to see its choice.${parted}`),
+  #buildButtons() {
+    const button = (name, onclick) => h("button", { onclick }, name);
+    this.drawButton = button("Draw one", () => this.#drawOne());
+    this.hideButton = button("Hide the counts", () => this.#count(false));
+    this.hideButton.hidden = true;
+    this.modelButtons = [
+      button("Write a sample", () => this.#writeSamples()),
+      button("Count whole texts", () => this.whole.open()),
+      button("Show attention", () => this.attention.open()),
+    ];
+    this.toolbar = h(
+      "fieldset",
+      { class: "toolbar", disabled: true },
+      this.drawButton,
+      button("Step back", () => this.#go(this.#written.slice(0, -1))),
+      button("Clear", () => this.#go([])),
+      button("Draw 1,000", () => this.#count(true)),
+      this.hideButton,
+      this.modelButtons,
     );
   }
 
-  async function listSources() {
-    const { runs, models } = await ask("sources");
-    const option = (kind) => (name) => [JSON.stringify([kind, name]), name === "." ? "this folder" : name];
-    offer(source, [...models.map(option("model")), ...runs.sort().map(option("run")), option("logits")("Logits typed by hand")]);
+  #layOut() {
+    this.message = h("p", { role: "alert" });
+    this.text = h("p", { class: "text", id: "text" });
+    this.endMark = h("p", { class: "key", id: "end-mark", hidden: true });
+    this.bars = h("div", { id: "choice" });
+    const panels = [this.attention, this.samples, this.whole].map(({ element }) => element);
+    const textCard = h("div", { class: "card tail" }, this.text);
+    const stage = h("div", { class: "stage" }, textCard, this.endMark, this.toolbar, this.message, panels, this.bars);
+    this.element = h("section", { class: "playground" }, this.form.element, stage);
   }
 
-  fail("Loading…");
-  Promise.all([ask("controls"), listSources()]).then(([declared]) => {
-    const [element, editor] = controls(declared, update);
-    edit = editor;
-    const watched = JSON.stringify(["run", document.getElementById("run")?.value]);
-    if (source.value.startsWith('["run"') && [...source.options].some(({ value }) => value === watched)) source.value = watched;
-    fill(sliders, element);
-    select(0);
-    changeSource();
-  }, (error) => fail(error.message));
-  return view;
+  // Brings everything that depends on the change up to date.
+  #update(what) {
+    if (what === "letter") return this.#askForChoice();
+    if (what === "source") this.#changeSource();
+    const isNewText = what === "source" || what === "prompt";
+    this.#go(isNewText ? [] : this.#written);
+    this.samples.refresh();
+    if (what !== "length") this.whole.refresh();
+    if (isNewText) this.attention.refresh();
+  }
+
+  #changeSource() {
+    this.toolbar.disabled = false;
+    for (const button of this.modelButtons) button.disabled = this.form.isByHand;
+    for (const panel of [this.samples, this.whole, this.attention]) panel.close();
+    this.#fail("Loading…");
+  }
+
+  #go(written, chosen = null) {
+    this.#written = written;
+    this.#chosen = chosen;
+    removeOutline();
+    this.#askForChoice();
+  }
+
+  #askForChoice() {
+    this.#latestQuestion = { ...this.form.question(), written: this.#written, chosen: this.#chosen, count: this.#isCounting };
+    this.bars.setAttribute("aria-busy", true);
+    this.#explain(this.#latestQuestion);
+  }
+
+  #count(isCounting) {
+    this.#isCounting = isCounting;
+    this.hideButton.hidden = !isCounting;
+    this.#askForChoice();
+  }
+
+  #writeSamples() {
+    if (this.#chosen !== null) this.#go(this.#written);
+    this.samples.open();
+  }
+
+  // Each press waits for the last, so that a quick hand draws from the right choice.
+  #drawOne() {
+    const draw = async () => {
+      const written = this.#written;
+      const { drawn, ended } = this.#ownOutcome(await ask("explain", { ...this.form.question(), written }));
+      if (written === this.#written && !ended) this.#go([...written, drawn]);
+    };
+    this.#drawing = this.#drawing.then(draw).catch((error) => this.#fail(error.message));
+  }
+
+  // Returns the outcome of the setting that the sliders show.
+  #ownOutcome({ samplers }) {
+    return samplers.find(({ letters }) => letters.includes(this.form.letter)) ?? samplers[0];
+  }
+
+  #show(answer, asked) {
+    if (asked.source !== this.#latestQuestion.source) return;
+    this.bars.setAttribute("aria-busy", asked !== this.#latestQuestion);
+    this.element.classList.remove("stale");
+    this.form.learn(answer);
+    fill(this.message);
+    fill(this.text, promptText(answer), answer.pieces.map((each) => piece(each)), h("span", { class: "cursor" }));
+    fill(this.endMark, answer.end_mark);
+    this.endMark.hidden = !answer.end_mark;
+    this.drawButton.disabled = Boolean(this.#ownOutcome(answer).ended);
+    if (answer.samplers.every(({ ended }) => ended)) fill(this.bars, h("p", {}, ENDED));
+    else fill(this.bars, choice(answer, asked.chosen, (id) => this.#go([...asked.written, id])));
+  }
+
+  #fail(message, asked = this.#latestQuestion) {
+    if (asked?.source !== this.#latestQuestion?.source) return;
+    this.bars.setAttribute("aria-busy", false);
+    this.element.classList.add("stale");
+    fill(this.message, message);
+  }
 }
