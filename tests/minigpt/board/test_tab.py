@@ -185,6 +185,7 @@ def test_two_settings_write_the_commands_samples_and_a_token_shows_its_choice(pl
     playground.check("#compare")
     playground.fill("#length", "150")
     playground.click("text=Write a sample")
+    playground.wait_for_selector("#samples .key")
     for card, ending in enumerate(("--mirostat_tau 2", "--temperature 0")):
         (text,) = minigpt_command(*shown_command(playground, f"#samples code >> nth={card}", ending), "--json")[
             "samples"
