@@ -50,6 +50,7 @@ class Playground:
 
     def whole(self, asked: Asked) -> Iterator[dict[str, Any]]:
         """Checks the request, and returns the steps that count whole texts."""
+        limits.check("length in the tab", asked["length"])
         source = open_source(self.catalog, asked)
         chosen = settings.read(asked["settings"], source.run.generation_config)
-        return samples.count_whole_texts(source, chosen, asked["seed"])
+        return samples.count_whole_texts(source, chosen, asked["length"], asked["seed"])

@@ -43,8 +43,12 @@ def _about_finished(source: Source, setting: Setting, sample: Sample) -> dict[st
     return {"tokens": tokens, "ending": sample.ending, "failed": sample.failed, "impossible": impossible}
 
 
-def count_whole_texts(source: Source, settings: list[Setting], seed: int) -> Iterator[dict[str, Any]]:
-    whole = source.run.explain_whole(source.prompt, [setting.sampler for setting in settings], seed=seed)
+def count_whole_texts(source: Source, settings: list[Setting], length: int, seed: int) -> Iterator[dict[str, Any]]:
+    """Only a pattern gets the whole `length`. Other texts are kept short, or no two of them would be the same."""
+    samplers = [setting.sampler for setting in settings]
+    has_pattern = any(sampler.regex or sampler.json_schema is not None for sampler in samplers)
+    whole = source.run.explain_whole(source.prompt, samplers, seed=seed, length=length if has_pattern else None)
+    words = [*source.words, "--whole", "--seed", seed, *(["--length", length] if has_pattern else [])]
     names, truth, shares = whole.table()
     columns = [
         {"letters": setting.letters, "label": setting.sampler.label, "shares": shares[setting.sampler.label]}
@@ -56,5 +60,5 @@ def count_whole_texts(source: Source, settings: list[Setting], seed: int) -> Ite
         "truth": truth,
         "samplers": columns,
         "notes": [f"Each share is an estimate, from {whole.draws:,} samples.", *whole.notes],
-        "command": command("explain", [*source.words, "--whole", "--seed", seed], [each.typed for each in settings]),
+        "command": command("explain", words, [each.typed for each in settings]),
     }

@@ -47,7 +47,7 @@ class Source:
         names = " or ".join(show_token(self.run.tokenizer.tokens[token]) for token in ends[:3])
         named = "" if names == END_MARK else f", {names}"
         cure = " If it ends at once, switch on Chat." if can_chat(self.run) and not self.run.chat else ""
-        return f"{END_MARK} is the end token{named}. The model writes it when its text is finished.{cure}"
+        return f"The mark {END_MARK} is the end token{named}. The model writes it when its text is finished.{cure}"
 
 
 def open_source(catalog: Catalog, asked: dict[str, Any]) -> Source:

@@ -52,7 +52,7 @@ def pause() -> None:
     """In slow work, this lets the other threads compute, or raises `Stopped`. In quick work, it does nothing."""
     if not _task.is_slow:
         return
-    if not _task.is_wanted() or not threading.main_thread().is_alive():
+    if not _task.is_wanted():
         raise Stopped
     _end_turn()
     _wait_for_turn()

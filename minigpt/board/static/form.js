@@ -16,7 +16,7 @@ export class Form {
   #linkTimer = null;
   #isReady = false;
 
-  // `onChange` is called with what changed: "source", "prompt", "setting", "length" or "letter".
+  // `onChange` is called with what changed: "source", "prompt", "setting", or the "letter" being edited.
   constructor(onChange) {
     this.onChange = onChange;
     this.#buildInputs();
@@ -68,7 +68,7 @@ export class Form {
     this.system = textBox("system", 2, tells("prompt"));
     this.chat = h("input", { id: "chat", type: "checkbox", onchange: tells("prompt") });
     this.seed = h("input", { id: "seed", type: "number", min: 0, oninput: tells("setting") });
-    this.length = h("input", { id: "length", type: "number", min: 1, value: 120, oninput: tells("length") });
+    this.length = h("input", { id: "length", type: "number", min: 1, value: 120, oninput: tells("setting") });
     this.compare = h("input", { id: "compare", type: "checkbox", onchange: () => this.#toggleComparison() });
   }
 

@@ -33,12 +33,12 @@ class Playground {
   }
 
   #buildPanels() {
-    const question = () => this.form.question();
+    const question = () => ({ ...this.form.question(), length: Number(this.form.length.value) });
     this.samples = new JobPanel({
       id: "samples",
       title: "Samples",
       route: "write",
-      question: () => ({ ...question(), length: Number(this.form.length.value) }),
+      question,
       draw: (result) => samples(result, (ids, next) => this.#go(ids, next)),
       onClose: () => this.#chosen !== null && this.#go(this.#written),
     });
@@ -86,7 +86,7 @@ class Playground {
     const isNewText = what === "source" || what === "prompt";
     this.#go(isNewText ? [] : this.#written);
     this.samples.refresh();
-    if (what !== "length") this.whole.refresh();
+    this.whole.refresh();
     if (isNewText) this.attention.refresh();
   }
 
@@ -146,7 +146,8 @@ class Playground {
     fill(this.endMark, answer.end_mark);
     this.endMark.hidden = !answer.end_mark;
     this.drawButton.disabled = Boolean(this.#ownOutcome(answer).ended);
-    if (answer.samplers.every(({ ended }) => ended)) fill(this.bars, h("p", {}, ENDED));
+    const hasEnded = asked.chosen === null && answer.samplers.every(({ ended }) => ended);
+    if (hasEnded) fill(this.bars, h("p", {}, ENDED));
     else fill(this.bars, choice(answer, asked.chosen, (id) => this.#go([...asked.written, id])));
   }
 

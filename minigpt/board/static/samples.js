@@ -2,7 +2,7 @@
 import { command } from "./command.js";
 import { h } from "./dom.js";
 import { piece, promptText } from "./pieces.js";
-import { colourOf, lettered } from "./table.js";
+import { breakable, colourOf, lettered } from "./table.js";
 
 const RARE = 0.1;
 const MOVES = { ArrowRight: 1, ArrowLeft: -1, Enter: 0, " ": 0 };
@@ -39,7 +39,7 @@ function card(result, sample, parting, inspect) {
   return h(
     "article",
     { class: `card ${colourOf(sample.letters)}` },
-    h("h3", {}, lettered(sample.letters, sample.label)),
+    h("h3", {}, breakable(lettered(sample.letters, sample.label))),
     h("div", { class: "tail" }, h("p", { class: "text" }, promptText(result), pieces)),
     sample.ending && [ending(sample), command(sample.command)],
   );

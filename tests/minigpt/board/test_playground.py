@@ -184,8 +184,9 @@ def test_an_engine_gives_the_commands_bars_and_notes(playground, minigpt_command
     assert all(note in playground.text_content("#reasons") for note in expected["notes"])
 
 
-def test_the_table_of_whole_texts_is_the_commands(playground, minigpt_command):
-    playground.fill("#ban", "DAB")
+@pytest.mark.parametrize(("field", "text"), [("ban", "DAB"), ("regex", "[A-D]{4}")])
+def test_the_table_of_whole_texts_is_the_commands(playground, minigpt_command, field, text):
+    playground.fill(f"#{field}", text)
     playground.click("text=Count whole texts")
     (expected,) = minigpt_command(*words_of(playground, "#whole"), "--json")["samplers"]
     shown = figures(playground, "#whole-texts", column=1)
