@@ -31,16 +31,19 @@ class AttentionMap:
         weights, places = self.weights[:, :, -1].flatten(0, 1).topk(min(STRONGEST, count))
         names = [f"layer {layer + 1}, head {head + 1}" for layer in range(layers) for head in range(heads)]
         columns: list[Column] = [("", names)]
-        for rank, heading in zip(range(weights.shape[1]), ("most", "then", "then"), strict=False):
+        for rank, heading in zip(range(weights.shape[1]), ("strongest", "second", "third"), strict=False):
             pairs = zip(places[:, rank].tolist(), weights[:, rank].tolist(), strict=True)
-            columns.append((heading, [f"{show_token(self.tokens[i])} ({i + 1}) {weight:.2f}" for i, weight in pairs]))
+            columns.append((heading, [self._cell(place, weight) for place, weight in pairs]))
         page = Page()
         page.heading(show_line(self.title))
-        page.say(
-            f"Each cell has a token that the last position attends to, its place among the {count}, and its weight."
-        )
+        page.say(f'The table shows what the last token, "{show_token(self.tokens[-1])}", attends to in each head.')
+        page.say(f"A cell has a token, its place from 1 to {count}, and its weight.")
         page.table(columns)
         return page
+
+    def _cell(self, place: int, weight: float) -> str:
+        shown = f"{weight:.0e}" if 0 < weight < 0.001 else f"{weight:.3f}"
+        return f"{show_token(self.tokens[place])} ({place + 1}) {shown}"
 
     def figure(self) -> "Figure":
         from minigpt.plots.heat_maps import draw_attention

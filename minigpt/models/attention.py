@@ -9,7 +9,7 @@ from minigpt.limits import InputError
 from minigpt.models.gpt import MiniGPT
 
 
-@torch.inference_mode()
+@torch.no_grad()
 def of_minigpt(model: MiniGPT, ids: list[int]) -> Tensor:
     """Returns the weights (layers, heads, T, T). Row i says how much position i takes from each position."""
     weights: list[Tensor] = []
@@ -25,9 +25,9 @@ def of_minigpt(model: MiniGPT, ids: list[int]) -> Tensor:
     return torch.stack(weights).float().cpu()
 
 
-@torch.inference_mode()
+@torch.no_grad()
 def of_pretrained(model: Any, ids: list[int]) -> Tensor:
-    """This is the same for one of transformers' models. Its fused attention gives no weights, so it is set aside."""
+    """Returns the weights (layers, heads, T, T) of a transformers model. Only its eager attention gives them."""
     fused = model.config._attn_implementation
     model.set_attn_implementation("eager")
     try:

@@ -111,7 +111,7 @@ def test_long_tail_has_narrow_and_wide_contexts():
     language = Language.load("long-tail")
     allowed = {sum(p > 0 for p in language.next_token_probs(token).values()) for token in language.tokenizer.tokens}
     assert (len(language.tokenizer), min(allowed), max(allowed)) == (50, 2, 48)
-    assert set(BUILT_IN) == {"abc", "even", "mess3", "golden-mean", "rrxor", "long-tail", "fruit"}
+    assert set(BUILT_IN) == {"abc", "even", "mess3", "golden-mean", "rrxor", "long-tail", "fruit", "capitals"}
 
 
 @pytest.mark.parametrize("jumps", [(1,), (1, -1), (1, 17, 230, 1001)])
