@@ -11,6 +11,8 @@ with quick_imports():
     from datamodules import CorpusDataModule, LanguageDataModule, TextDataModule
     from lightning_modules import GPTModule
     from minigpt import Language
+    from minigpt.corpora.text import Text
+    from minigpt.models.bigrams import start_from_bigrams
     from minigpt.models.weights import copy_weights, draw_weights
     from training import Plan, RunCLI
 
@@ -30,6 +32,8 @@ def build(plan: Plan) -> tuple[GPTModule, CorpusDataModule, list[Callback]]:
     draw_weights(module.model, seed)
     if plan.base:
         copy_weights(module.model, data.tokenizer.tokens, plan.base.model, plan.base.tokenizer.tokens)
+    elif isinstance(plan.corpus, Text) and data.tokenizer.merges and module.model.modern:
+        start_from_bigrams(module.model, plan.corpus.train, seed)
 
     callbacks: list[Callback] = [
         Samples(config.samplers, config.prompt, config.samples, config.length, seed),

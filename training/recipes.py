@@ -18,6 +18,7 @@ MOST_PASSES = 6  # over a text. Beyond that, a model without dropout starts to r
 FEWEST_LIST_STEPS = 30  # in an epoch. A list of a few dozen items would otherwise end before it had learned its letters
 FEW_TOKENS = 8
 USUAL_TOKENS_PER_CHARACTER = 0.4
+WITHOUT_BIGRAMS = 14 / 11  # times the steps, for characters, whose embeddings do not start from pairs of tokens
 LIST_EFFORT = {"quick": 0.15, "long": 4}  # a list has one model, which these presets train for less or more time
 
 
@@ -46,7 +47,7 @@ def corpus_settings(corpus: Language | Text, base: TrainedRun | None, preset: st
     elif corpus.is_list:
         changes = _list_settings(corpus, preset)
     else:
-        changes = _prose_settings(corpus, defaults)
+        changes = _prose_settings(corpus, preset, defaults)
     if base:
         changes |= read_preset("fine-tune") | _shape_of(base, given)
     if isinstance(corpus, Text):
@@ -72,9 +73,11 @@ def _list_settings(text: Text, preset: str) -> Flat:
     return changes
 
 
-def _prose_settings(text: Text, defaults: Flat) -> Flat:
+def _prose_settings(text: Text, preset: str, defaults: Flat) -> Flat:
     # With characters, or a script that merges little, it takes more steps to read as much.
     stretch = max(1, text.tokens_per_character / USUAL_TOKENS_PER_CHARACTER)
+    if not text.tokenizer.merges and preset == "default":
+        stretch *= WITHOUT_BIGRAMS
     changes = {"data.steps_per_epoch": round(defaults["data.steps_per_epoch"] * stretch)}
     if text.layout == "records":
         changes |= _context_for_records(text, defaults)

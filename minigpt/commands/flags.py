@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from minigpt.decoding import engines, settings
-from minigpt.decoding.options import RANGES
+from minigpt.decoding.options import COMMON, FILTERS, PENALTIES, RANGES, SEARCHES
 from minigpt.decoding.sampler import Sampler
 from minigpt.decoding.steering import TEXT_FIELDS
 from minigpt.limits import InputError
@@ -21,6 +21,19 @@ MORE_HELP = {
     "logit_bias": "For example: ' Paris=-2' 1234=5.",
     "json_schema": "Give the JSON itself, or the name of a file.",
 }
+GROUPS = {
+    "common sampler flags": COMMON,
+    "steering whole texts": [*TEXT_FIELDS, *SEARCHES, "length_penalty"],
+    "penalties": [
+        *(name for name in PENALTIES if name not in COMMON),
+        *(name for name in settings.FIELDS if name.startswith(("penalt", "dry"))),
+    ],
+    "more filters and temperatures": [
+        *(name for name in FILTERS if name not in COMMON),
+        *(name for name in settings.FIELDS if name.startswith(("xtc", "dynatemp", "mirostat"))),
+    ],
+}
+OTHER_FLAGS = "order, names and whole settings"
 ENGINE_FLAGS = [name for name in engines.NAMES if name not in (*settings.FIELDS, "samplers")]
 """The flags that only another engine has. They work with --engine, and --help leaves them out."""
 
@@ -38,34 +51,40 @@ def add_model_flags(parser: ArgumentParser) -> None:
 
 
 def add_sampler_flags(parser: ArgumentParser, several: bool) -> None:
-    note = "Several values are compared side by side. With no sampler flag, a run's own settings are used."
-    add = parser.add_argument_group("sampler", note if several else None).add_argument
+    """Adds a flag for each field of `Sampler`. With `several`, a flag takes many values, to compare."""
     how: dict[str, Any] = {"nargs": "+", "action": "extend"} if several else {}
-    for name, default in settings.FIELDS.items():
-        help = f"{settings.help_for(name)} {MORE_HELP.get(name, '')} (default: {'off' if default is None else default})"
-        if name in ("ban", "logit_bias", "dry_breakers"):  # all their values belong to one setting
-            add(f"--{name}", type=read_typed, nargs="+", action="extend", metavar="TEXT", help=help)
-        elif name == "name":
-            add("--name", action=Once, metavar="TEXT", help=help)
-        elif name == "penalties_skip_prompt":
-            add(f"--{name}", nargs="?", const="true", metavar="true", help=help)
-        elif name in RANGES:
-            add(f"--{name}", type=int if RANGES[name].whole else float, metavar="X", help=help, **how)
-        else:
-            once: dict[str, Any] = {"action": Once} if name in TEXT_FIELDS else {}
-            add(f"--{name}", metavar="TEXT", help=help, **how or once)
-    add(
-        "--samplers",
-        action="append",
-        metavar="YAML",
-        help="Whole settings, as in '[{top_k: 2}, {my_file.my_stage: 0.2}]'. (default: none)",
-    )
+    note = "Several values are compared side by side. With no sampler flag, a run's own settings are used."
+    groups = {title: parser.add_argument_group(title) for title in (*GROUPS, OTHER_FLAGS)}
+    groups["common sampler flags"].description = note if several else None
+    title_of = {name: title for title, names in GROUPS.items() for name in names}
+    for name in dict.fromkeys([*title_of, *settings.FIELDS]):
+        _add_field(groups[title_of.get(name, OTHER_FLAGS)].add_argument, name, how)
+
+    add = groups[OTHER_FLAGS].add_argument
+    help = "Whole settings, as in '[{top_k: 2}, {my_file.my_stage: 0.2}]'. (default: none)"
+    add("--samplers", action="append", metavar="YAML", help=help)
     help = (
         f"Read the sampler flags as one of {', '.join(engines.ENGINES)} does, with its own names and defaults, "
         "as in --engine llama.cpp --temp 0.7 --repeat-penalty 1.1. (default: none)"
     )
     add("--engine", metavar="NAME", help=help, **how)
     _add_engine_flags(add, how)
+
+
+def _add_field(add: Callable[..., Any], name: str, how: dict[str, Any]) -> None:
+    default = settings.FIELDS[name]
+    help = f"{settings.help_for(name)} {MORE_HELP.get(name, '')} (default: {'off' if default is None else default})"
+    if name in ("ban", "logit_bias", "dry_breakers"):  # all their values belong to one setting
+        add(f"--{name}", type=read_typed, nargs="+", action="extend", metavar="TEXT", help=help)
+    elif name == "name":
+        add("--name", action=Once, metavar="TEXT", help=help)
+    elif name == "penalties_skip_prompt":
+        add(f"--{name}", nargs="?", const="true", metavar="true", help=help)
+    elif name in RANGES:
+        add(f"--{name}", type=int if RANGES[name].whole else float, metavar="X", help=help, **how)
+    else:
+        once: dict[str, Any] = {"action": Once} if name in TEXT_FIELDS else {}
+        add(f"--{name}", metavar="TEXT", help=help, **how or once)
 
 
 def _add_engine_flags(add: Callable[..., Any], how: dict[str, Any]) -> None:

@@ -17,7 +17,7 @@ model:
   hold: 0.4
 data:
   batch_size: 32
-  steps_per_epoch: 140
+  steps_per_epoch: 110
   bpe_dropout: 0.03
 trainer:
   max_epochs: 4

@@ -1,5 +1,6 @@
 """The model's small operations, in the forms that are fastest on a CPU without a compiler."""
 
+import math
 import platform
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch import Tensor
 from minigpt.models import adapters
 from minigpt.support.fast_paths import replaces
 
+FEW_ROWS = 16
 SHORTEST_ROW = 1e-2  # in a row that is shorter than this, RMSNorm's epsilon may show
 
 
@@ -106,6 +108,25 @@ def suits_one_dnn(x: Tensor, weight: Tensor) -> bool:
         return False
     in_float32 = x.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     return in_float32 and x.is_cpu and has_one_dnn()
+
+
+def product_of_few_rows(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
+    """Returns x · weightᵀ + bias for a few rows and a large weight, where the time goes into reading the weight.
+
+    Each thread takes a block of the weight's rows, and reads it once. The usual product first repacks all of it.
+    """
+    rows, blocks = x.numel() // x.shape[-1], math.gcd(len(weight), max(2, torch.get_num_threads()))
+    if rows > FEW_ROWS or blocks == 1 or not weight.is_contiguous() or not suits_few_rows(x, weight):
+        return None
+    columns = x.reshape(rows, -1).expand(max(2, rows), -1).contiguous().T  # with one column, it takes a slower path
+    result = torch.bmm(weight.view(blocks, -1, weight.shape[1]), columns.expand(blocks, -1, -1)).flatten(0, 1)
+    result = result.T[:rows].contiguous().view(*x.shape[:-1], -1)
+    return result if bias is None else result.add_(bias)
+
+
+def suits_few_rows(x: Tensor, weight: Tensor) -> bool:
+    in_float32 = x.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return in_float32 and x.is_cpu and weight.numel() >= 2**16
 
 
 def one_dnn_product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -98,3 +98,13 @@ def test_a_pretrained_models_large_products_are_replaced_and_stay_the_same(name,
     )
     torch.testing.assert_close(pretrained.Pretrained(model, 3000)(ids), model(ids).logits, atol=1e-4, rtol=0)
     assert len(calls) >= 3
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 256), (3, 2, 256), (256,)])
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_the_product_of_few_rows_equals_the_plain_one(shape, has_bias):
+    generator = torch.Generator().manual_seed(0)
+    x, weight, bias = (torch.randn(size, generator=generator) for size in (shape, (300, 256), (300,)))
+    bias = bias if has_bias else None
+    expected = torch.nn.functional.linear(x, weight, bias)
+    torch.testing.assert_close(kernels.product_of_few_rows(x, weight, bias), expected, atol=1e-4, rtol=1e-4)

@@ -1,0 +1,63 @@
+"""Makes transformers' cache of keys and values copy less. In a large batch, copying takes as long as the model does."""
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from minigpt.models import pretrained
+from minigpt.support.fast_paths import replaces
+
+SPARE_TOKENS = 32
+
+
+@replaces(pretrained.reorder_cache)
+def move_few_rows(cache: Any, rows: Tensor) -> bool | None:
+    """Copies only the rows that change their place, where the plain form copies all."""
+    if not _is_ordinary(cache) or any(len(rows) > len(layer.keys) for layer in cache.layers):
+        return None
+    moved = (rows != torch.arange(len(rows), device=rows.device)).nonzero()[:, 0]
+    for layer in cache.layers:
+        layer.keys[moved] = layer.keys[rows[moved]]
+        layer.values[moved] = layer.values[rows[moved]]
+        layer.keys, layer.values = layer.keys[: len(rows)], layer.values[: len(rows)]
+    return True
+
+
+def grow_in_place(cache: Any) -> None:
+    """Gives each layer spare room. The plain form copies all the keys and values to add one token."""
+    if _is_ordinary(cache):
+        for layer in cache.layers:
+            if type(layer).update is not _update:
+                layer.__class__ = _with_room(type(layer))
+
+
+def _is_ordinary(cache: Any) -> bool:
+    layers = getattr(cache, "layers", None)
+    if not layers or not torch.is_inference_mode_enabled():
+        return False
+    return all(type(layer).__name__ == "DynamicLayer" and layer.is_initialized for layer in layers)
+
+
+@cache
+def _with_room(layer_class: type) -> type:
+    """The subclass keeps the name, by which the plain code knows an ordinary layer."""
+    return type(layer_class.__name__, (layer_class,), {"update": _update, "key_room": None, "value_room": None})
+
+
+def _update(layer: Any, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
+    layer.keys, layer.key_room = _appended(layer.keys, keys, layer.key_room)
+    layer.values, layer.value_room = _appended(layer.values, values, layer.value_room)
+    return layer.keys, layer.values
+
+
+def _appended(old: Tensor, new: Tensor, room: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Returns old and new (B, H, T, D) joined along T, and the larger tensor of which that is a view."""
+    B, H, T, D = old.shape
+    end = T + new.shape[2]
+    if room is None or room.data_ptr() != old.data_ptr() or end > room.shape[2]:
+        room = old.new_empty(B, H, end + SPARE_TOKENS, D)
+        room[:, :, :T] = old
+    room[:B, :, T:end] = new
+    return room[:B, :, :end], room
