@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from minigpt.runs.loading import load
     from minigpt.runs.run import Run
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Language", "MiniGPT", "Run", "Sampler", "Shape", "explain", "load", "pick", "uniforms"]
 _HOMES = {
     "Language": "corpora.language",

@@ -36,7 +36,13 @@ def run_line(line, minigpt_command, network=False):
 
 @pytest.mark.parametrize(
     ("page", "network"),
-    [*((page, False) for page in PAGES), pytest.param(ROOT / "docs/pretrained.md", True, marks=pytest.mark.network)],
+    [
+        *((page, False) for page in PAGES),
+        *(
+            pytest.param(ROOT / "docs" / name, True, marks=pytest.mark.network)
+            for name in ("pretrained.md", "python.md")
+        ),
+    ],
     ids=lambda value: getattr(value, "name", ""),
 )
 def test_a_page_runs_and_its_links_lead_somewhere(page, network, minigpt_command, monkeypatch):
