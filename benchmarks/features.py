@@ -1,6 +1,7 @@
 """Each feature from the command line and from Python, at the usual size and at ten times that."""
 
 import contextlib
+import json
 import sys
 import tempfile
 from functools import partial
@@ -31,6 +32,10 @@ def commands(folder: Path) -> None:
         "`score`, 200 texts": lambda x: minigpt_(f"score language --texts {200 * x}"),
         "`score --sweep`, 32 texts": lambda x: minigpt_(f"score language --sweep --texts {32 * x}"),
         "`score --text`, 1 MB": lambda x: minigpt_(f"score text --text text-{x}.txt"),
+        "`explain --whole`, 200 draws with `power`": lambda x: minigpt_(
+            f"explain text --whole --power 2 --draws {200 * x}"
+        ),
+        "`eval`, 40 questions": lambda x: minigpt_(f"eval text questions-{x}.jsonl --temperature 0 1 --length 60"),
         "20 steps on 1,000 phrases": lambda x: briefly(f"--language words-{x}.yaml"),
         "20 `quick` steps on 10 MB of text": lambda x: briefly(f"--text text-{10 * x}.txt --preset quick"),
         "20 steps on a list of 30,000": lambda x: briefly(f"--text list-{x}.txt"),
@@ -55,6 +60,12 @@ def calls() -> None:
         "The same with Mirostat": lambda x: on_text.generate(samples=16 * x, sampler=Sampler(mirostat_tau=5)),
         "`run.generate`, 4 beams": lambda x: on_text.generate(sampler=Sampler(num_beams=4 * x)),
         "4 beams, 200 characters": lambda x: on_text.generate(length=200 * x, sampler=Sampler(num_beams=4)),
+        "16 samples with a ban": lambda x: on_text.generate(samples=16 * x, sampler=Sampler(ban=["ab", "the"])),
+        "A pattern, 200 characters": lambda x: on_text.generate(length=200 * x, sampler=Sampler(regex="[a-m ]*")),
+        "`best_of=16`": lambda x: on_text.generate(sampler=Sampler(best_of=16 * x)),
+        "`power` with 64 particles": lambda x: on_text.generate(sampler=Sampler(power=2, particles=64 * x)),
+        "`run.score` with a ban, 200 texts": lambda x: on_language.score([{"ban": "ab"}], texts=200 * x),
+        "`run.attention`, 20 characters": lambda x: on_text.attention(text[: 20 * x]),
         "`run.explain`, 30 characters": lambda x: str(on_text.explain(text[: 30 * x])),
         "`run.log_probs`, 10,000 characters": lambda x: on_text.log_probs(text[: 10_000 * x]),
         "`run.score`, 200 texts": lambda x: on_language.score(texts=200 * x),
@@ -63,7 +74,7 @@ def calls() -> None:
     }
     heading("Python", "Usual size", "Time", "At 10×")
     for name, call in cases.items():
-        row(name, *map(duration, time_calls(partial(call, 1), partial(call, 10), rounds=1)))
+        row(name, *map(duration, time_calls(partial(call, 1), partial(call, 10), rounds=3)))
 
 
 def main() -> None:
@@ -72,6 +83,9 @@ def main() -> None:
             write_text(Path(f"text-{size}.txt"), size * 1_000_000)
         for size in (1, 10):
             write_phrases(Path(f"words-{size}.yaml"), 1000 * size)
+            words = Path("text-1.txt").read_text("utf-8").split()[: 40 * size]
+            lines = [json.dumps({"prompt": word, "answer": "the"}) for word in words]
+            Path(f"questions-{size}.jsonl").write_text("\n".join(lines), encoding="utf-8")
             write_list(Path(f"list-{size}.txt"), 30_000 * size)
         commands(Path(folder))
         calls()

@@ -19,7 +19,7 @@ from minigpt.runs.export import export
 def compare(name: str, run: minigpt.Run, theirs: object, length: int, setting: dict[str, float], rounds: int) -> None:
     """Ours writes `length` characters, which takes some number of steps. transformers then takes as many."""
     ids, sampler, cells = torch.tensor([run.tokenizer.encode("a")]), minigpt.Sampler(**setting), []
-    for batch in (1, 16):
+    for batch in (1, 12):
         write = partial(run.generate, "a", length, batch, sampler)
         with patch.object(Window, "feed", autospec=True, side_effect=Window.feed) as feed:
             write()
@@ -50,16 +50,16 @@ def trained(folder: Path, preset: str, vocabulary: str) -> None:
 def main() -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    columns = [what for size in (1, 16) for what in (f"Steps, batch {size}", "A step", "Faster by")]
+    columns = [what for size in (1, 12) for what in (f"Steps, batch {size}", "A step", "Faster by")]
     heading("run.generate against transformers", "Model", *columns)
-    for preset, vocabulary in (("quick", "auto"), ("default", "auto"), ("default", "characters"), ("long", "auto")):
+    for preset, vocabulary in (("quick", "auto"), ("default", "auto"), ("default", "characters")):
         with tempfile.TemporaryDirectory() as folder:
             trained(Path(folder), preset, vocabulary)
-    run, theirs = (
-        minigpt.load("hf:distilbert/distilgpt2"),
-        transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2"),
-    )
-    compare("distilgpt2, `top_p=0.9`", run, theirs, 60, {"top_p": 0.9}, rounds=3)
+    for name in ("distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"):
+        theirs = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+        run = minigpt.load(f"hf:{name}")
+        run.ends = ()  # both write to the full length
+        compare(f"{name.partition('/')[2]}, `top_p=0.9`", run, theirs, 50, {"top_p": 0.9}, rounds=3)
 
 
 if __name__ == "__main__":
