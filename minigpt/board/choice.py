@@ -25,7 +25,7 @@ ABOUT_SEARCHES = (
 class Choice:
     """`written` is the ids after the prompt. `chosen` is the id that a sample took next, if one was clicked."""
 
-    settings: list[settings.Setting]
+    settings: list[settings.LetteredSampler]
     needs_search = False
 
     def __init__(self, asked: dict[str, Any]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from minigpt.board.command import command
-from minigpt.board.settings import Setting
+from minigpt.board.settings import LetteredSampler
 from minigpt.board.source import Source
 from minigpt.board.turns import pause
 from minigpt.decoding.sample import Length, Sample
@@ -12,7 +12,7 @@ from minigpt.scores.inspection import inspect_samples
 from minigpt.searches.writing import Writer
 
 
-def write(source: Source, settings: list[Setting], length: int, seed: int) -> Iterator[dict[str, Any]]:
+def write(source: Source, settings: list[LetteredSampler], length: int, seed: int) -> Iterator[dict[str, Any]]:
     """Writes a sample under each setting, on the same random numbers."""
     cards: list[dict[str, Any]] = [
         {"letters": setting.letters, "label": setting.sampler.label, "tokens": []} for setting in settings
@@ -32,7 +32,7 @@ def write(source: Source, settings: list[Setting], length: int, seed: int) -> It
         yield so_far()
 
 
-def _about_finished(source: Source, setting: Setting, sample: Sample) -> dict[str, Any]:
+def _about_finished(source: Source, setting: LetteredSampler, sample: Sample) -> dict[str, Any]:
     """Returns each token with its probability, how the sample ended, and where it first left its language."""
     tokens = source.pieces(sample)
     for token, p in zip(tokens, source.own_trail().token_probs(setting.sampler, sample.ids), strict=True):
@@ -43,10 +43,10 @@ def _about_finished(source: Source, setting: Setting, sample: Sample) -> dict[st
     return {"tokens": tokens, "ending": sample.ending, "failed": sample.failed, "impossible": impossible}
 
 
-def count_whole_texts(source: Source, settings: list[Setting], length: int, seed: int) -> Iterator[dict[str, Any]]:
+def count_whole_texts(source: Source, settings: list[LetteredSampler], length: int, seed: int) -> Iterator[dict[str, Any]]:
     """Only a pattern gets the whole `length`. Other texts are kept short, or no two of them would be the same."""
     samplers = [setting.sampler for setting in settings]
-    has_pattern = any(sampler.regex or sampler.json_schema is not None for sampler in samplers)
+    has_pattern = any(sampler.has_pattern for sampler in samplers)
     whole = source.run.explain_whole(source.prompt, samplers, seed=seed, length=length if has_pattern else None)
     words = [*source.words, "--whole", "--seed", seed, *(["--length", length] if has_pattern else [])]
     names, truth, shares = whole.table()

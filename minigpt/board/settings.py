@@ -19,18 +19,18 @@ SEARCH_FIELDS = (*SEARCHES, "length_penalty")
 
 
 @dataclass(frozen=True)
-class Setting:
+class LetteredSampler:
     letters: str
     """A or B. It is AB where the two settings are the same, and empty where there is only one."""
     sampler: Sampler
     typed: dict[str, Any]
     """The setting as a command takes it."""
 
-    def without_search(self) -> "Setting":
+    def without_search(self) -> "LetteredSampler":
         if not self.sampler.search:
             return self
         stages = {name: value for name, value in self.sampler.setting.items() if name not in SEARCH_FIELDS}
-        return Setting(self.letters, Sampler(**stages), stages)
+        return LetteredSampler(self.letters, Sampler(**stages), stages)
 
 
 def controls() -> dict[str, Any]:
@@ -60,7 +60,7 @@ def _defaults_of(engine: Engine) -> dict[str, Any]:
     return defaults
 
 
-def read(sent: list[dict[str, Any]], generation_config: Mapping[str, Any] | None = None) -> list[Setting]:
+def read(sent: list[dict[str, Any]], generation_config: Mapping[str, Any] | None = None) -> list[LetteredSampler]:
     """Returns the different settings among those that the page sent."""
     if not 1 <= len(sent) <= 2 or any(values.keys() - set(NAMES) for values in sent):
         raise InputError(f"Give one or two settings, of {', '.join(NAMES)}.")
@@ -68,14 +68,14 @@ def read(sent: list[dict[str, Any]], generation_config: Mapping[str, Any] | None
     return merged([_setting(letter, values, generation_config) for letter, values in zip(letters, sent, strict=True)])
 
 
-def merged(settings: list[Setting]) -> list[Setting]:
+def merged(settings: list[LetteredSampler]) -> list[LetteredSampler]:
     """Makes one of two settings that are the same, as a command does."""
     if len(settings) == 2 and settings[0].sampler.label == settings[1].sampler.label:
         return [replace(settings[0], letters="AB")]
     return settings
 
 
-def _setting(letter: str, values: dict[str, Any], generation_config: Mapping[str, Any] | None) -> Setting:
+def _setting(letter: str, values: dict[str, Any], generation_config: Mapping[str, Any] | None) -> LetteredSampler:
     if "engine" in values:
         typed = _in_engines_words(values)
         sampler = Sampler.from_engine(**typed, generation_config=generation_config)
@@ -86,7 +86,7 @@ def _setting(letter: str, values: dict[str, Any], generation_config: Mapping[str
     limits.check("texts of a search in the tab", sampler.width)
     if sampler.json_schema is not None:  # as a text, a command could take it for a file's name
         typed["json_schema"] = sampler.json_schema
-    return Setting(letter, sampler, typed)
+    return LetteredSampler(letter, sampler, typed)
 
 
 def _in_engines_words(values: dict[str, Any]) -> dict[str, Any]:

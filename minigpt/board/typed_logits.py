@@ -30,12 +30,12 @@ def read_logits(text: str) -> tuple[list[str], list[float]]:
 
 
 def _is_bare_logit(word: str) -> bool:
-    return bool(re.fullmatch(r"([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|-inf),?", word))
+    return bool(re.fullmatch(r"([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|-inf),?", word, re.IGNORECASE))
 
 
 def _logit(word: str, line: int) -> float:
     try:
-        return float(word)
+        return float(word.removesuffix(","))
     except ValueError:
         cure = "Write a decimal point." if re.fullmatch(r"-?\d+,\d+", word) else "Write it as: the 2.5"
         raise InputError(f"Line {line} does not end in a logit. {cure}") from None

@@ -236,6 +236,10 @@ class Sampler:
     def is_constrained(self) -> bool:
         return "constraint" in self.stages
 
+    @property
+    def has_pattern(self) -> bool:
+        return self.regex is not None or self.json_schema is not None
+
     @cached_property
     def reads_history(self) -> bool:
         return any(name in options.PENALTIES for name in self.stages) or any(

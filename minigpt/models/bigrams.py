@@ -34,7 +34,9 @@ def start_from_bigrams(model: MiniGPT, ids: NDArray[Any], seed: int) -> None:
 class MutualInformation:
     """The matrix (V, V), with each row and column weighted by P(token)^¼, so that rare tokens count for less.
 
-    It is held as a sparse matrix for the pairs that were seen, plus one number per row for those that were not.
+    With n counts and s = SMOOTHING, P(next | token) = (n(token, next) + s P(next)) / (n(token) + s). So an entry is
+    log(1 + n(token, next) / (s P(next))), which is 0 for a pair that was not seen, plus log(s / (n(token) + s)).
+    The first part is held as a sparse matrix, and the second as one number per row.
     """
 
     def __init__(self, ids: NDArray[Any], vocabulary: int) -> None:

@@ -221,7 +221,7 @@ class Run(ABC):
         if draws is None:
             draws = 2000 if self.language else 200 if self.parameter_count < 10**7 else 16
         if length is None:
-            has_pattern = any(sampler.regex or sampler.json_schema is not None for sampler in samplers)
+            has_pattern = any(sampler.has_pattern for sampler in samplers)
             length = 32 if stop or has_pattern or self.prepare(prompt).ends else 8
         writers = [self.writer(prompt, length, draws, sampler, seed, stop) for sampler in samplers]
         text = self.prompt if prompt is None else prompt
@@ -263,7 +263,7 @@ class Run(ABC):
                 for i, each in enumerate(prompt)
             ]
             return mean_of_results(results) | {"prompt": list(prompt), "prompts": results}
-        samplers = self.samplers_from(samplers) if samplers or samplers is None else []
+        samplers = [] if samplers in ([], ()) else self.samplers_from(samplers)  # with none, it scores the model alone
         given = self.prepare(prompt)
         length = self.scored_length if length is None else length
         limits.check("length of a scored text", length)
@@ -321,11 +321,12 @@ class Run(ABC):
         limits.check("samples", samples)
         limits.check("samples of all questions", len(asked) * len(samplers) * samples)
         limits.check_whole("seed", seed, least=0)
+        widest = max(samplers, key=lambda sampler: sampler.width)  # it is the one that may pass a limit
         model, writers = self.as_model(), []
         for number, question in enumerate(asked):
             try:
                 run = self.with_system(question.system)
-                first = run.writer(question.prompt, length, samples, None, seed_of(number, seed), stop)
+                first = run.writer(question.prompt, length, samples, widest, seed_of(number, seed), stop)
             except InputError as error:
                 raise InputError(f"{question.place}: {error}") from None
             writers.append([replace(first, model=model, sampler=sampler) for sampler in samplers])

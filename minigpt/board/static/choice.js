@@ -55,8 +55,9 @@ function columnsOfSetting({ letters, label, probs, stages, counts }) {
   const steps = stages.length ? stages : [{ label, probs }];
   const columns = steps.map((step, i) => ({ ...step, kind, label: i ? `then ${step.label}` : lettered(letters, step.label) }));
   if (counts.some(Boolean)) {
-    const shares = counts.map((count) => count / 1000);
-    columns.push({ label: lettered(letters, "of 1,000 draws"), probs: shares, counts, kind });
+    const draws = counts.reduce((sum, count) => sum + count);
+    const shares = counts.map((count) => count / draws);
+    columns.push({ label: lettered(letters, `of ${draws.toLocaleString("en")} draws`), probs: shares, counts, kind });
   }
   return columns;
 }
@@ -66,7 +67,7 @@ function reasons({ samplers, notes }) {
 }
 
 function reasonsOfSetting({ letters, notes, stages, beams }) {
-  const lastBeams = beams.at(-2)?.slice(0, SHOWN_BEAMS) ?? [];
+  const lastBeams = beams.at(-2)?.slice(0, SHOWN_BEAMS) ?? []; // the last entry holds only the winner
   return [
     notes.map((note) => h("li", {}, lettered(letters, note))),
     stages.map(({ label, why }) => h("li", {}, h("b", {}, lettered(letters, label)), ` ${why}.`)),

@@ -30,7 +30,8 @@ export function removeOutline() {
 
 function placeOfParting([a, b]) {
   if (!b?.ending) return -1;
-  return a.tokens.findIndex(({ id }, i) => id !== b.tokens[i]?.id);
+  const longer = a.tokens.length > b.tokens.length ? a : b;
+  return longer.tokens.findIndex((_, i) => a.tokens[i]?.id !== b.tokens[i]?.id);
 }
 
 function card(result, sample, parting, inspect) {

@@ -26,7 +26,7 @@ def move_few_rows(cache: Any, rows: Tensor) -> bool | None:
 
 
 def grow_in_place(cache: Any) -> None:
-    """Gives each layer spare room. The plain form copies all the keys and values to add one token."""
+    """Gives each layer a subclass with spare room. The plain form copies all the keys and values to add a token."""
     if _is_ordinary(cache):
         for layer in cache.layers:
             if type(layer).update is not _update:

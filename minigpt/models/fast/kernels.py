@@ -89,7 +89,7 @@ class _CrossEntropy(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         (errors,) = ctx.saved_tensors
-        return errors.mul_(grad / len(errors)), None
+        return errors * (grad / len(errors)), None
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -106,8 +106,7 @@ def suits_one_dnn(x: Tensor, weight: Tensor) -> bool:
     rows = x.numel() // x.shape[-1]
     if x.shape[-1] < 64 or max(rows, 4) * weight.numel() < 2**21:
         return False
-    in_float32 = x.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return in_float32 and x.is_cpu and has_one_dnn()
+    return _is_float32_on_a_cpu(x, weight) and has_one_dnn()
 
 
 def product_of_few_rows(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
@@ -116,7 +115,9 @@ def product_of_few_rows(x: Tensor, weight: Tensor, bias: Tensor | None = None) -
     Each thread takes a block of the weight's rows, and reads it once. The usual product first repacks all of it.
     """
     rows, blocks = x.numel() // x.shape[-1], math.gcd(len(weight), max(2, torch.get_num_threads()))
-    if rows > FEW_ROWS or blocks == 1 or not weight.is_contiguous() or not suits_few_rows(x, weight):
+    if rows > FEW_ROWS or blocks == 1 or not weight.is_contiguous() or weight.numel() < 2**16:
+        return None
+    if not _is_float32_on_a_cpu(x, weight):
         return None
     columns = x.reshape(rows, -1).expand(max(2, rows), -1).contiguous().T  # with one column, it takes a slower path
     result = torch.bmm(weight.view(blocks, -1, weight.shape[1]), columns.expand(blocks, -1, -1)).flatten(0, 1)
@@ -124,9 +125,9 @@ def product_of_few_rows(x: Tensor, weight: Tensor, bias: Tensor | None = None) -
     return result if bias is None else result.add_(bias)
 
 
-def suits_few_rows(x: Tensor, weight: Tensor) -> bool:
+def _is_float32_on_a_cpu(x: Tensor, weight: Tensor) -> bool:
     in_float32 = x.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return in_float32 and x.is_cpu and weight.numel() >= 2**16
+    return in_float32 and x.is_cpu
 
 
 def one_dnn_product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
