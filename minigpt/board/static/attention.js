@@ -5,7 +5,7 @@ import { field, fill, h, offer } from "./dom.js";
 
 const KEY =
   "The more shade, the more this head takes from a token, to predict the first token after the prompt. " +
-  "The weights add up to 1. Point at a token to see its weight.";
+  "Only the tokens that fit in the model's context are shown. The weights add up to 1. Point at a token to see its weight.";
 
 export class AttentionPanel {
   #answer = null;

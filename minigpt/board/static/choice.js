@@ -22,7 +22,9 @@ function table(answer, chosen, force) {
 
   function cell({ probs, cut, counts, kind }, i) {
     const truth = kind !== "truth" && answer.truth?.[i];
-    return h("td", {}, bar(probs[i], { kind: i < tokenCount ? kind : "rest", scale, cut: cut?.[i], text: counts?.[i], truth }));
+    const isTiny = probs[i] === 0 && cut?.[i] === false; // too small to count or to hold in a float, but not cut
+    const text = counts?.[i] ?? (isTiny ? "~0" : undefined);
+    return h("td", {}, bar(probs[i], { kind: i < tokenCount ? kind : "rest", scale, cut: cut?.[i], text, truth }));
   }
   function row(name, i) {
     const id = answer.ids[i];

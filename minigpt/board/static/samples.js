@@ -12,7 +12,9 @@ const ENDINGS = {
   length: "It reached the sample length.",
   "dead end": "The constraint allows no next token.",
 };
-const KEY = "The more shade, the less likely a token was. Dotted ones were under 1 in 10. Click one to see its choice.";
+const KEY =
+  "A sample starts from the prompt alone. The more shade, the less likely a token was. " +
+  "Dotted ones were under 1 in 10. Click one to see its choice.";
 const PARTING = " Both have the same random numbers, and the bar marks where they part.";
 
 // `inspect` is called with the ids before a clicked token, and that token's id.
