@@ -124,7 +124,7 @@ def test_the_tab(case, name):
     source = {"model": str(case.path)} if case.kind == "pretrained" else {"run": case.path.name}
     for sampler, expected in zip(SAMPLERS, in_python(case.run, case.prompt(name)), strict=True):
         question = {"prompt": case.prompt(name), "settings": [sampler.setting], "seed": 0, "written": []}
-        answer = playground.explain(source | question)
+        answer = playground.choice(source | question).explain()
         assert_same(answer["samplers"][0]["probs"][: len(answer["ids"])], expected[answer["ids"]])
 
 

@@ -43,7 +43,9 @@ def _about_finished(source: Source, setting: LetteredSampler, sample: Sample) ->
     return {"tokens": tokens, "ending": sample.ending, "failed": sample.failed, "impossible": impossible}
 
 
-def count_whole_texts(source: Source, settings: list[LetteredSampler], length: int, seed: int) -> Iterator[dict[str, Any]]:
+def count_whole_texts(
+    source: Source, settings: list[LetteredSampler], length: int, seed: int
+) -> Iterator[dict[str, Any]]:
     """Only a pattern gets the whole `length`. Other texts are kept short, or no two of them would be the same."""
     samplers = [setting.sampler for setting in settings]
     has_pattern = any(sampler.has_pattern for sampler in samplers)

@@ -30,7 +30,8 @@ def grow_in_place(cache: Any) -> None:
     if _is_ordinary(cache):
         for layer in cache.layers:
             if type(layer).update is not _update:
-                layer.__class__ = _with_room(type(layer))
+                plain_class: Any = type(layer)
+                layer.__class__ = _with_room(plain_class)
 
 
 def _is_ordinary(cache: Any) -> bool:

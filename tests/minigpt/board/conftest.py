@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -39,9 +40,15 @@ def chromium():
         yield playwright.chromium.launch(executable_path=BROWSER, args=quiet)
 
 
-def open_tab(browser, address, **options):
-    """The page, and the frame that the tab is in."""
+BARE_PAGE = """<!doctype html><body style="margin: 0">
+<iframe src="data/plugin_entry.html?name=decoding" style="display: block; border: 0; width: 100vw; height: 100vh">"""
+
+
+def open_tab(browser, address, bare=False, **options):
+    """Returns the page, and the frame that the tab is in. `bare` leaves out TensorBoard's own page, which is slow."""
     page = browser.new_page(**{"viewport": {"width": 1024, "height": 768}} | options)
+    if bare:
+        page.route(re.compile(r":\d+/(\?|#|$)"), lambda route: route.fulfill(body=BARE_PAGE, content_type="text/html"))
     page.goto(address)
     frame = page.wait_for_selector("iframe").content_frame()
     frame.wait_for_selector("nav")

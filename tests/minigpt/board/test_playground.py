@@ -35,7 +35,7 @@ def address(tmp_path_factory, abc_run, model):
 
 @pytest.fixture
 def tab(browser, address):
-    page, frame = open_tab(browser, address)
+    page, frame = open_tab(browser, address, bare=True)
     errors = []
     page.on("pageerror", errors.append)
     yield frame
@@ -221,7 +221,7 @@ def test_a_sample_follows_the_prompt_as_it_is_typed(playground, model):
 
 
 def test_bars_are_drawn_in_two_browsers_while_a_sample_is_written(playground, browser, address):
-    page, other = open_tab(browser, address)
+    page, other = open_tab(browser, address, bare=True)
     enter(other)
     keep_writing(playground)
     playground.click("text=Write a sample")

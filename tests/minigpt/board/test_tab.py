@@ -58,7 +58,7 @@ def address(folder):
 
 @pytest.fixture
 def tab(browser, address):
-    page, frame = open_tab(browser, address, permissions=["clipboard-read", "clipboard-write"])
+    page, frame = open_tab(browser, address, bare=True, permissions=["clipboard-read", "clipboard-write"])
     errors = []
     page.on("pageerror", errors.append)
     page.on("dialog", errors.append)
