@@ -92,7 +92,7 @@ def test_every_flag_has_help(capsys):
     ("flags", "message"),
     [
         (["--langauge", "abc"], "unrecognized arguments: --langauge"),
-        (["--language", "klingon"], "one of: abc, even"),
+        (["--language", "klingon"], "one of: abc, capitals, even"),
         (["--language", "abc", "--text", "short.txt"], "Give one of them"),
         (["--preset", "fast"], "'lesson', 'quick'"),
         (["--model.layers", "two"], "model.layers.*int.*two"),
