@@ -83,7 +83,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--seed", type=int, default=0, metavar="N", help="The seed of the draws. -1 is fresh. (default: %(default)s)")
     add("--rows", type=int, default=12, metavar="N", help="Show this many of the likeliest. (default: %(default)s)")
-    add("--plot", type=Path, metavar="FILE", help="Draw the bars to a .png, .pdf or .svg file. (default: none)")
+    add("--plot", type=Path, metavar="FILE", help="Draw a figure to a .png, .pdf or .svg file. (default: none)")
     add_model_flags(parser)
     add_json_flag(parser)
     add_sampler_flags(parser, several=True)
