@@ -83,13 +83,13 @@ class _CrossEntropy(torch.autograd.Function):
     def forward(ctx: Any, logits: Tensor, targets: Tensor) -> Tensor:
         probs = logits.softmax(1)
         target_probs = probs.gather(1, targets)
-        ctx.save_for_backward(probs.scatter_(1, targets, target_probs - 1))
+        ctx.save_for_backward(probs.scatter_(1, targets, target_probs - 1).div_(len(probs)))
         return -target_probs.log().mean() if target_probs.all() else F.cross_entropy(logits, targets[:, 0])
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         (errors,) = ctx.saved_tensors
-        return errors * (grad / len(errors)), None
+        return errors if grad == 1 else errors * grad, None
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
