@@ -24,7 +24,7 @@ TINY = [*SHORT, *SMALL_MODEL, "--trainer.max_epochs", 1]
 
 def write(name, content):
     Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_text(content, encoding="utf-8")
+    Path(name).write_text(content, encoding="utf-8", newline="")
     return name
 
 
