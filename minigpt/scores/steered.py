@@ -7,7 +7,6 @@ weight P(x) / R(x). Q(x) is the chance that the setting writes x. For a search, 
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -27,45 +26,37 @@ from minigpt.scores.names import OF_TEXTS
 from minigpt.searches.writing import Writer
 
 
-class Texts(NamedTuple):
-    """Samples, and what the truth makes of them. Each tensor has a value per sample."""
-
-    samples: list[Sample]
-    log_p: Tensor
-    """log P(x), which is -inf for a sample that failed its constraint or reached a dead end."""
-
-
 def steered_scores(writer: Writer, truth: Truth | None, count: int) -> Means:
     """Returns a setting's scores over `count` texts. A score that cannot be computed is None."""
     samples = writer.write(count)
     tokens = torch.tensor([max(1, len(sample.ids)) for sample in samples])
-    values = {"tokens": torch.tensor([sample.cost for sample in samples]), "length": tokens}
-    scores = undefined(OF_TEXTS) | _moments(values).means(0, "tokens")
+    costs = torch.tensor([sample.cost for sample in samples])
+    scores = undefined(OF_TEXTS) | _moments({"tokens": costs}).means(0, "tokens")
     if not writer.sampler.search:
         log_q, entropy = _follow(writer, samples)
         scores |= _moments({"diversity": entropy, "length": tokens}).ratio(0, "diversity", "length")
     if truth is None:
         return scores
 
-    own = Texts(samples, _true_log_probs(truth, writer, samples))
+    log_p = _true_log_probs(truth, writer, samples)
     log_z, z_error = 0.0, 0.0  # the error is a share of Z
     if writer.sampler.is_constrained:
-        true, log_weights = _draw_from_the_truth(truth, writer, max(count, 64))
+        true_samples, log_weights = _draw_from_the_truth(truth, writer, max(count, 64))
         log_z = log_weights.logsumexp(0).item() - math.log(len(log_weights))
         weights = (log_weights - log_z).exp()
         z_error = _moments({"z": weights}).error(0, "z")
-    scores |= _valid_and_surprise(own.log_p - log_z, tokens, z_error, is_certain=writer.sampler.search == "num_beams")
+    scores |= _valid_and_surprise(log_p - log_z, tokens, z_error, is_certain=writer.sampler.search == "num_beams")
     if writer.sampler.search:
         return scores
 
     # Here the setting is no search, so it has a constraint, and the truth's texts were drawn above.
-    is_writable = _follow(writer, true.samples)[0] > NEVER
+    is_writable = _follow(writer, true_samples)[0] > NEVER
     scores |= _moments({"covered": weights * is_writable, "z": weights}).ratio(0, "covered", "z")
     scores["covered_se"] = max(scores["covered_se"] or 0, 1 / count)
-    return scores | _text_tv((own.log_p - log_z - log_q).exp().nan_to_num(nan=0), z_error)
+    return scores | _text_tv((log_p - log_z - log_q).exp().nan_to_num(nan=0), z_error)
 
 
-def _draw_from_the_truth(truth: Truth, writer: Writer, count: int) -> tuple[Texts, Tensor]:
+def _draw_from_the_truth(truth: Truth, writer: Writer, count: int) -> tuple[list[Sample], Tensor]:
     """Returns texts from R, and the log of each one's weight."""
     given = writer.sampler
     mask_alone = Sampler(ban=given.ban, regex=given.regex, json_schema=given.json_schema)
@@ -77,7 +68,7 @@ def _draw_from_the_truth(truth: Truth, writer: Writer, count: int) -> tuple[Text
             f"The truth wrote no text of up to {writer.length.tokens} tokens that satisfies {mask_alone.label}, "
             f"in {count:,} tries. So there is nothing to compare with. Change the constraint or --length."
         )
-    return Texts(samples, log_p), torch.where(log_p > NEVER, log_p - _follow(masked_truth, samples)[0], NEVER)
+    return samples, torch.where(log_p > NEVER, log_p - _follow(masked_truth, samples)[0], NEVER)
 
 
 def _valid_and_surprise(log_p: Tensor, tokens: Tensor, z_error: float, is_certain: bool) -> Means:
@@ -100,6 +91,7 @@ def _text_tv(ratios: Tensor, z_error: float) -> Means:
 
 
 def _true_log_probs(truth: Truth, writer: Writer, samples: list[Sample]) -> Tensor:
+    """Returns each sample's log P(x). It is -inf for one that failed its constraint or reached a dead end."""
     log_p, _ = _follow(Writer(truth, writer.prompt, Sampler(), writer.length), samples, must_end=True)
     is_void = torch.tensor([sample.failed or sample.ending == "dead end" for sample in samples])
     return log_p.masked_fill(is_void, NEVER)
