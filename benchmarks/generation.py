@@ -47,6 +47,16 @@ def trained(folder: Path, preset: str, vocabulary: str) -> None:
         compare(f"`{preset}`, {len(run.tokenizer):,} tokens", run, theirs, length, {"temperature": 0.8}, rounds=7)
 
 
+def ending_apart(run: minigpt.Run) -> None:
+    """Counts the rows that the model computes, against the tokens of samples that end at different times."""
+    with patch.object(Window, "feed", autospec=True, side_effect=Window.feed) as feed:
+        samples = run.write("The old house", 400, 16, stop=".")
+    computed = len(samples) + sum(len(call.args[1]) for call in feed.call_args_list)
+    lengths = [len(sample.ids) for sample in samples]
+    heading("16 samples that end at different times", "Shortest", "Longest", "Tokens computed, per token needed")
+    row(min(lengths), max(lengths), f"**{computed / sum(lengths):.2f}**")
+
+
 def main() -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -60,6 +70,7 @@ def main() -> None:
         run = minigpt.load(f"hf:{name}")
         run.ends = ()  # both write to the full length
         compare(f"{name.partition('/')[2]}, `top_p=0.9`", run, theirs, 50, {"top_p": 0.9}, rounds=3)
+    ending_apart(minigpt.load("hf:distilbert/distilgpt2"))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ def languages() -> None:
     heading("The whole process", "Language", "`val/kl`", "Time", "Import", "Ratio", "Peak MB")
     for name in sys.argv[1:] or BUILT_IN:
         with tempfile.TemporaryDirectory() as folder:
-            rounds = 2 if name in ("abc", "mess3") else 1
+            rounds = 3 if name in ("abc", "mess3", "long-tail") else 1
             limit, ours = time_commands(
                 IMPORT_LIGHTNING, [*TRAIN, "--language", name, *FLOAT32], folder=Path(folder), rounds=rounds
             )

@@ -1,6 +1,7 @@
 """The largest inputs that are accepted, and the error that refuses an input. docs/limits.md lists them for users."""
 
 from numbers import Integral
+from typing import Any
 
 MOST = {
     "samples": 100_000,
@@ -77,6 +78,13 @@ def check_whole(name: str, value: object, least: int) -> None:
 def check_type(name: str, value: object, kind: type) -> None:
     if not isinstance(value, kind):
         raise InputError(f"{name} must be a {kind.__name__}, not a {type(value).__name__}.")
+
+
+def as_list(value: Any) -> list[Any]:
+    """Returns a list for an argument that may be one value, several, or None."""
+    if isinstance(value, list | tuple | set):
+        return list(value)
+    return [] if value is None else [value]
 
 
 def check_shape(vocabulary: int, block: str, layers: int, heads: int, width: int, context: int, expansion: int) -> None:

@@ -24,7 +24,7 @@ def chance_of(run, country, city):
 @pytest.fixture(scope="module")
 def few_facts(tmp_path_factory):
     folder = tmp_path_factory.mktemp("capitals") / "run"
-    train("--language", "capitals", "--preset", "lesson", "--run_dir", folder)
+    train("--language", "capitals", "--preset", "lesson", "--model.decay", 1, "--run_dir", folder)
     return minigpt.load(folder / "checkpoints/last.ckpt")
 
 

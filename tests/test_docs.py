@@ -59,7 +59,9 @@ def test_a_page_runs_and_its_links_lead_somewhere(page, network, minigpt_command
             for line in block.splitlines():
                 brief = " --texts 4 --length 3" if "--truth hf:" in line else ""
                 if line.startswith("minigpt ") and not brief:  # test_lesson.py checks figures at their full size
-                    brief = " --draws 20" if "--whole" in line else " --texts 4" if "--sweep" in line else ""
+                    brief = (
+                        " --draws 20" if "--whole" in line else " --texts 4 --windows 8" if "--sweep" in line else ""
+                    )
                 run_line(line.partition("  #")[0] + brief, minigpt_command, network)
         elif kind == "bash":  # these need a cluster, so only their flags are checked
             for flags in re.findall(r"(?:minigpt-train|train\.py) (.*)", block):

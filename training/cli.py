@@ -75,7 +75,7 @@ class RunCLI(LightningCLI):
         self.samples.watch(self.datamodule)  # before there is a folder to leave behind
 
         options = self._instantiate_group("trainer", Namespace(**vars(self.config.trainer) | {"logger": None}))
-        user_callbacks = _as_list(options["callbacks"] or [])
+        user_callbacks = limits.as_list(options["callbacks"])
         if self.job == "validate":
             own_callbacks = [callback for callback in own_callbacks if not isinstance(callback, Checkpoint)]
             options["enable_checkpointing"] = False
@@ -112,7 +112,9 @@ class RunCLI(LightningCLI):
 
     def extra_loggers(self, folder: Path) -> list[Logger]:
         """Returns the loggers of --trainer.logger, set to write inside the run's folder."""
-        specs = [logger.clone() for logger in _as_list(self.config.trainer.logger) if isinstance(logger, Namespace)]
+        specs = [
+            logger.clone() for logger in limits.as_list(self.config.trainer.logger) if isinstance(logger, Namespace)
+        ]
         for logger in specs:
             if "save_dir" in logger.get("init_args", {}):
                 logger.init_args.save_dir = str(folder)
@@ -136,10 +138,6 @@ class RunCLI(LightningCLI):
             if is_users_own(error):
                 raise
             raise _bad_trainer_flags(error) from None
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
 
 
 def _bad_trainer_flags(error: Exception) -> InputError:

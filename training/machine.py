@@ -55,10 +55,8 @@ def has_fast_bfloat16(accelerator: object) -> bool:
     """Returns whether the device multiplies bfloat16 in hardware. Emulating it is far slower than float32."""
     if accelerator in ("gpu", "cuda") and CUDAAccelerator.is_available():
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    on_cpu = accelerator == "cpu"
+    if accelerator != "cpu" or not torch.backends.mkldnn.is_available():
+        return False
     features = torch.cpu.get_capabilities()
-    return (
-        on_cpu
-        and torch.backends.mkldnn.is_available()
-        and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
-    )
+    uses_avx_512 = torch.backends.cpu.get_cpu_capability() == "AVX512"  # ATEN_CPU_CAPABILITY can switch it off
+    return uses_avx_512 and bool(features.get("avx512_bf16") or features.get("amx_bf16"))

@@ -61,6 +61,8 @@ def _language_settings(language: Language, preset: str, defaults: Flat) -> Flat:
     changes = {"model.context": max(defaults["model.context"], language.usual_context)}
     if len(language.tokenizer) <= FEW_TOKENS and preset == "default":
         changes |= read_preset("few-tokens")
+    if language.chain.last_token_decides and preset == "default":
+        changes |= read_preset("short-memory")
     return changes
 
 

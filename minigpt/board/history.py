@@ -5,6 +5,8 @@ import math
 import time
 import uuid
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -49,10 +51,7 @@ class History:
         for file in logs:
             tail = self._tails.setdefault(file, Tail(file))
             read = self._read_samples if file.name == SAMPLES else self._read_events
-            try:
-                read(tail)
-            except (DecodeError, ValueError, LookupError, TypeError, AttributeError):
-                self._damaged.add(file)
+            read(tail)
 
     def read_plan(self, config: Path) -> None:
         """Finds how many epochs the run is meant to have. A resume may change that."""
@@ -86,30 +85,44 @@ class History:
     def _read_samples(self, tail: Tail) -> None:
         for line in tail.unused().split(b"\n")[:-1]:  # the last may be half written
             tail.use(line + b"\n")
-            sample = json.loads(line)
-            step = int(sample["step"])
-            if step not in self.samples:
-                self._add_epoch(sample["epoch"], step)
-                self.samples[step] = {"epoch": sample["epoch"], "prompt": sample["prompt"], "by": defaultdict(list)}
-            own = self.samples[step]["by"][sample["sampler"]]
-            if len(own) < MOST_SAMPLES:
-                own.append(sample)
-            self._last_sample_step = step
+            with self._skipping_damage(tail.file):
+                self._add_sample(json.loads(line))
 
     def _read_events(self, tail: Tail) -> None:
         base = tail.offset
         data = tail.unused()
         for start, encoded in records(data):
             tail.use(data[start : start + RECORD_HEADER + len(encoded) + RECORD_FOOTER])
-            event = Event.FromString(encoded)
-            for value in event.summary.value:
-                self._last_event_step = max(self._last_event_step, event.step)
-                if value.tag == TAB:
-                    self._add_record(json.loads(value.tensor.string_val[0]), event.step)
-                elif value.tag == "next_token":
-                    self.pictures[event.step] = (tail.file, base + start + RECORD_HEADER, len(encoded))
-                else:
-                    self._add_point(value.tag, value.simple_value, event.step)
+            with self._skipping_damage(tail.file):
+                self._add_event(Event.FromString(encoded), (tail.file, base + start + RECORD_HEADER, len(encoded)))
+
+    @contextmanager
+    def _skipping_damage(self, file: Path) -> Iterator[None]:
+        """A line or an event that cannot be read is noted, and those after it are still read."""
+        try:
+            yield
+        except (DecodeError, ValueError, LookupError, TypeError, AttributeError):
+            self._damaged.add(file)
+
+    def _add_sample(self, sample: dict[str, Any]) -> None:
+        step = int(sample["step"])
+        if step not in self.samples:
+            self._add_epoch(sample["epoch"], step)
+            self.samples[step] = {"epoch": sample["epoch"], "prompt": sample["prompt"], "by": defaultdict(list)}
+        own = self.samples[step]["by"][sample["sampler"]]
+        if len(own) < MOST_SAMPLES:
+            own.append(sample)
+        self._last_sample_step = step
+
+    def _add_event(self, event: Event, place: tuple[Path, int, int]) -> None:
+        for value in event.summary.value:
+            self._last_event_step = max(self._last_event_step, event.step)
+            if value.tag == TAB:
+                self._add_record(json.loads(value.tensor.string_val[0]), event.step)
+            elif value.tag == "next_token":
+                self.pictures[event.step] = place
+            else:
+                self._add_point(value.tag, value.simple_value, event.step)
 
     def _add_epoch(self, epoch: int, step: int) -> None:
         if step not in self.records and step not in self.samples:

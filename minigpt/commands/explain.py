@@ -11,6 +11,7 @@ from minigpt.commands.flags import (
     add_stop_flag,
     given_settings,
     print_json,
+    say_what_is_left_out,
 )
 from minigpt.corpora.tokenizer import normalise
 from minigpt.explaining.attention import AttentionMap
@@ -117,6 +118,7 @@ def _explain(flags: Namespace) -> Explanation | WholeTexts | AttentionMap:
         trained = load(flags.run, flags.device, flags.chat, flags.system)
         if flags.attention:
             return trained.explain_attention(prompt)
+        say_what_is_left_out(trained, settings)
         if flags.whole:
             return trained.explain_whole(prompt, settings, flags.draws, seed, flags.rows, flags.length, flags.stop)
         length = 8 if flags.length is None else flags.length

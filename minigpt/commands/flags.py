@@ -149,9 +149,16 @@ def _check_engine(setting: dict[str, Any], listed: list[Any]) -> None:
 def samplers_for(run: Run, given: list[Any] | None) -> list[Sampler]:
     """Returns the samplers for this run. On stderr, it says what another engine's setting switched on unasked."""
     samplers = run.samplers_from(given or None)
+    say_what_is_left_out(run, given)
     for note in dict.fromkeys(sampler.engine_note for sampler in samplers if sampler.engine_note):
         print(show_line(note), file=sys.stderr)
     return samplers
+
+
+def say_what_is_left_out(run: Run, given: list[Any] | None) -> None:
+    """If the run's own settings are used and some of them name code, this says so on stderr."""
+    if not given and (note := run.about_left_out_settings()):
+        print(note, file=sys.stderr)
 
 
 def add_json_flag(parser: ArgumentParser) -> None:

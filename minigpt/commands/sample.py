@@ -50,6 +50,8 @@ def run(flags: Namespace) -> None:
     prompt, seed = given_prompt(flags), chosen_seed(flags.seed)
     prompt = trained.prompt if prompt is None else prompt
     writer = trained.writer(prompt, flags.length, flags.samples, sampler, seed, flags.stop, flags.stride)
+    for note in trained.notes_on(writer.prompt):
+        print(note, file=sys.stderr)
     if flags.json:
         samples = writer.write(flags.samples)
         texts = {"samples": [sample.text for sample in samples]}

@@ -96,7 +96,7 @@ def run(flags: Namespace) -> None:
     _check(flags, runs, truth)
     first, seed = runs[0], chosen_seed(flags.seed)
     settings = (sweep(len(first.tokenizer)) if flags.sweep else []) + given_settings(flags)
-    samplers = samplers_for(first, settings)
+    samplers = [] if flags.text else samplers_for(first, settings)
     prompt = prompts if len(prompts) > 1 else prompts[0] if prompts else first.prompt
     text = _read_text(flags, first) if flags.text else None
     with progress_bar("Scoring", len(runs)) as advance:

@@ -56,6 +56,11 @@ class Chain:
         self._ends[self.first[1:] - 1] = np.arange(1, len(roots) + 1)
         self._ends = np.maximum.accumulate(self._ends)
 
+    @property
+    def last_token_decides(self) -> bool:
+        """Whether each token always leads to the same node, so that the truth depends on no earlier token."""
+        return len(np.unique(self.target * self.vocabulary + self.token)) == len(np.unique(self.token))
+
     def windows(self, count: int, length: int, random: np.random.Generator) -> Ints:
         """Returns token ids (N, T). Each window is an exact sample, and together they are stratified.
 

@@ -81,7 +81,7 @@ def units_of(files: list[Contents], layout: Layout) -> list[str]:
         return splitting.lines_of(documents)
     if layout == "records":
         documents = [document.strip() for document in documents]
-    return [document for document in documents if document.strip()]
+    return [document for document in documents if document and not document.isspace()]
 
 
 def as_one_text(units: list[str], layout: Layout) -> str:

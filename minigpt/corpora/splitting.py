@@ -1,5 +1,6 @@
 """Which part of a text is held out. It never depends on the seed, so that runs compare."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
@@ -63,13 +64,25 @@ def without_passages(documents: list[str], held_out: list[str]) -> list[str]:
     """Removes each passage of held-out lines from the documents. A single short line, such as `Yes.`, stays."""
     held_out_lines = {"", *lines_of(held_out)}
 
-    def kept_passages(document: str) -> Iterator[str]:
-        for is_held_out, lines in groupby(document.split("\n"), lambda line: line.strip() in held_out_lines):
-            passage = "\n".join(lines)
-            if not is_held_out or len(passage.strip()) < PASSAGE:
-                yield passage
+    def without(document: str) -> str:
+        kept: list[str] = []
+        first_kept = start = 0  # places in the document
+        for is_held_out, lines in groupby(_each_line(document), lambda line: line.strip() in held_out_lines):
+            end = start + sum(map(len, lines))
+            if is_held_out and len(document[start:end].strip()) >= PASSAGE:
+                kept.append(document[first_kept:start])
+                first_kept = end
+            start = end
+        if kept and first_kept == len(document):  # the last passage takes the newline before it along
+            return "".join(kept).removesuffix("\n")
+        return "".join([*kept, document[first_kept:]])
 
-    return ["\n".join(kept_passages(document)) for document in documents]
+    return [without(document) for document in documents]
+
+
+def _each_line(document: str) -> Iterator[str]:
+    """Yields each line with its newline. A list of all the lines would take several times the document's memory."""
+    return (match[0] for match in re.finditer(".*\n|.+", document))
 
 
 def joined(documents: list[str]) -> str:

@@ -231,7 +231,7 @@ def checked_switch(name: str, value: Any) -> bool:
 
 
 def _checked_breakers(breakers: Any) -> tuple[str, ...] | None:
-    texts = list(breakers) if isinstance(breakers, list | tuple | set) else [] if breakers is None else [breakers]
+    texts = limits.as_list(breakers)
     for text in texts:
         is_text = isinstance(text, str) and text.encode(errors="replace").decode() == text
         if not is_text or not 1 <= len(text.encode()) <= LONGEST_BREAKER:

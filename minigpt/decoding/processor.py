@@ -41,6 +41,7 @@ ALWAYS: dict[str, Any] = {
     **dict.fromkeys(("renormalize_logits", "remove_invalid_values")),
 }
 CURE = "Use model.generate(**inputs, **sampler.generate_kwargs(inputs))."
+UNASKED_TOP_K = 50
 TEXTS_REMEMBERED = 128  # beyond those of the last call
 
 
@@ -160,7 +161,20 @@ def call_bare(sampler: "Sampler", input_ids: Tensor, scores: Tensor) -> Tensor:
         if len(processors) > 8:
             processors.clear()
         processors[id(sampler)] = _inside_generate(sampler, variables) if variables else Processor(sampler, [0], None)
-    return processors[id(sampler)](input_ids, scores)
+    result = processors[id(sampler)](input_ids, scores)
+    if variables:
+        _refuse_an_unasked_top_k(variables, result)
+    return result
+
+
+def _refuse_an_unasked_top_k(variables: Mapping[str, Any], scores: Tensor) -> None:
+    """When it draws, transformers keeps only 50 tokens unless it is told otherwise."""
+    config = variables["generation_config"]
+    is_unasked = config.do_sample and config.top_k == UNASKED_TOP_K and "top_k" not in variables["kwargs"]
+    if is_unasked and (scores > -math.inf).sum(-1).max() > UNASKED_TOP_K:
+        raise InputError(
+            f"transformers would add its own top_k={UNASKED_TOP_K}. To switch that off, give generate top_k=0."
+        )
 
 
 _current = threading.local()  # the processors of the generation that this thread is running

@@ -4,11 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from minigpt.interfaces import Framing, Model, Tokenizer
 
@@ -59,6 +61,17 @@ def _framed(typed: list[int], tokenizer: Tokenizer, framing: Framing) -> Prompt:
     return Prompt(lead_in + typed, tokenizer, () if framing.end is None else (framing.end,), len(lead_in))
 
 
+class _Reading(NamedTuple):
+    """One way to split the end of a prompt into tokens."""
+
+    before: list[int]
+    """The ids before the last token."""
+    last_choices: Tensor
+    """Marks the tokens (V,) that the last one may be."""
+    tail: str
+    """The typed text with which the last token starts, if that token goes on beyond the prompt."""
+
+
 @torch.inference_mode()
 def _likeliest_reading(ids: list[int], lead_in: list[int], tokenizer: Tokenizer, model: Model) -> tuple[list[int], str]:
     """Returns the ids to give the model, and the text with which the next token must start. This is token healing.
@@ -69,23 +82,25 @@ def _likeliest_reading(ids: list[int], lead_in: list[int], tokenizer: Tokenizer,
     """
     text, tokens = tokenizer.decode(ids), _as_array(tuple(tokenizer.tokens))
     sizes = np.strings.str_len(tokens)
-    # A reading is (the ids before the last token, the choices for the last token, the tail).
-    readings = [(ids[:-1], torch.arange(len(tokens)) == ids[-1], "")]
+    readings = [_Reading(ids[:-1], torch.arange(len(tokens)) == ids[-1], "")]
     for size in range(1, min(len(text) + 1, sizes.max())):
         longer = torch.from_numpy(np.strings.startswith(tokens, text[-size:]) & (sizes > size))
         if longer.any():
-            readings.append((tokenizer.encode(text[:-size]), longer, text[-size:]))
+            readings.append(_Reading(tokenizer.encode(text[:-size]), longer, text[-size:]))
     if len(readings) == 1:
         return ids, ""
-    first_seen = max(0, max(len(lead_in) + len(before) for before, _, _ in readings) - model.context)
-
-    def log_prob(before: list[int], last: Tensor) -> float:
-        seen = torch.tensor([(lead_in + before)[first_seen:] or (lead_in + before)[-1:]])
-        log_probs = model(seen)[0].log_softmax(-1)
-        return float(log_probs[:-1].gather(1, seen[0, 1:, None]).sum() + log_probs[-1, last].logsumexp(0))
-
-    before, _, tail = max(readings, key=lambda reading: log_prob(reading[0], reading[1]))
-    return (before, tail) if tail else (ids, "")
+    # The readings go through the model together. Padding comes after each one, so it changes none of their logits.
+    texts = [lead_in + reading.before for reading in readings]
+    first_seen = max(0, max(map(len, texts)) - model.context)
+    seen = [torch.tensor(text[first_seen:] or text[-1:]) for text in texts]
+    all_log_probs = model(pad_sequence(seen, batch_first=True)).log_softmax(-1)  # (readings, T, V)
+    totals = []
+    for reading, own_ids, log_probs in zip(readings, seen, all_log_probs, strict=True):
+        of_earlier_tokens = log_probs.gather(1, own_ids[1:, None]).sum()
+        of_last_token = log_probs[len(own_ids) - 1, reading.last_choices].logsumexp(0)
+        totals.append(of_earlier_tokens + of_last_token)
+    best = readings[int(torch.stack(totals).argmax())]
+    return (best.before, best.tail) if best.tail else (ids, "")
 
 
 @lru_cache(2)

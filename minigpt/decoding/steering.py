@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from minigpt import limits
-from minigpt.limits import InputError
+from minigpt.limits import InputError, as_list
 from minigpt.support.display import show_line
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def _check_text(name: str, text: Any) -> None:
 
 
 def _checked_bans(bans: Any) -> tuple[str, ...] | None:
-    texts = list(bans) if isinstance(bans, list | tuple | set) else [] if bans is None else [bans]
+    texts = as_list(bans)
     for text in texts:
         _check_text("A ban", text)
     limits.check("characters in all bans", sum(map(len, texts)), least=0)
@@ -69,11 +69,7 @@ def _checked_schema(schema: Any) -> dict[str, Any] | None:
 
 
 def _checked_bias(bias: Any) -> Bias | None:
-    if isinstance(bias, Mapping):
-        pairs = list(bias.items())
-    else:
-        typed = bias if isinstance(bias, list | tuple) else [] if bias is None else [bias]
-        pairs = [_read_bias(each) for each in typed]
+    pairs = list(bias.items() if isinstance(bias, Mapping) else map(_read_bias, as_list(bias)))
     limits.check("biased tokens", len(pairs), least=0)
     checked: dict[int | str, float] = {}
     for token, amount in pairs:

@@ -57,8 +57,7 @@ def _question(record: Any, place: str) -> Question:
     if system is not None and not isinstance(system, str):
         raise InputError(f'{place}: "system" must be a text.')
 
-    given = record.get("answer")
-    answers = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+    answers = limits.as_list(record.get("answer"))
     if not all(type(answer) in (str, int, float) and str(answer).strip() for answer in answers):
         raise InputError(f'{place}: "answer" must be a text that is not empty, a number, or a list of those.')
     if re.search("[\ud800-\udfff]", f"{record['prompt']}{system}{''.join(map(str, answers))}"):

@@ -38,9 +38,8 @@ def export(run: TrainedRun, folder: Path) -> None:
         raise FileExistsError(f"{folder} exists and is not an empty folder. Export to a new one.")
     tokens, framing = run.tokenizer.extended(NEEDED), run.framing
     padding = tokens.ids[UNKNOWN]
-    end = (
-        padding if framing.end is None else framing.end
-    )  # with no end token, a row in a batch overruns its stop string
+    # With no end token, a row in a batch would overrun its stop string.
+    end = padding if framing.end is None else framing.end
     special = {"bos_token_id": framing.lead_in[-1], "eos_token_id": end, "pad_token_id": padding}
     documents = {
         "config.json": _config(run.model.shape, len(tokens)) | special | {KEY: _about(run)},
@@ -130,6 +129,7 @@ def _config(shape: Shape, tokens: int) -> dict[str, Any]:
         "num_hidden_layers": shape.layers,
         "num_attention_heads": shape.heads,
         "max_position_embeddings": shape.context,
+        "sliding_window": shape.context,  # the cache drops older tokens, whose distances the model never trained on
         "hidden_act": "relu2",
         "rms_norm_eps": RMS_EPSILON,
         "rope_parameters": {"rope_type": "default", "rope_theta": ROTARY_BASE},

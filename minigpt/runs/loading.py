@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from minigpt.limits import InputError
+from minigpt.runs.base import check_system
 from minigpt.runs.checkpoint import KEY, read_checkpoint
 from minigpt.runs.folder import RunFolder
 from minigpt.runs.run import Run
@@ -18,8 +19,7 @@ def load(path: str | os.PathLike[str], device: str = "cpu", chat: bool = False, 
     Only `hf:NAME` goes to the network. With `chat`, a prompt is a user's turn in the model's chat template,
     after the `system` prompt if there is one.
     """
-    if system is not None and not chat:
-        raise InputError("A system prompt belongs to a chat. Add --chat, or chat=True.")
+    check_system(system, chat)
     run: Run
     if is_pretrained(path):
         from minigpt.runs.pretrained import open_pretrained

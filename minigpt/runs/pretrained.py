@@ -1,5 +1,6 @@
 """A model from Hugging Face, or from a folder that transformers saved."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -111,14 +112,22 @@ class PretrainedRun(TransformersRun):
         return whole
 
     def continuation(self, prompt: str, text: str) -> tuple[Prompt, list[int]]:
-        given = self.prepare(prompt)
+        if not self.chat and prompt.endswith(" ") and prompt.strip():
+            # The space usually belongs to the text's first token, which is then scored among those that start with one.
+            ids = self._encode_after(prompt[:-1], f" {text}")
+            first = self.tokenizer.tokens[ids[0]] if ids else ""
+            if first.startswith(" ") and first != " ":
+                return replace(self.prepare(prompt[:-1]), tail=" "), ids
         before = self._in_chat_template(prompt) if self.chat else prompt
-        # Some tokenizers put a space before a text that stands alone, so the text is encoded after something.
+        return self.prepare(prompt), self._encode_after(before, text)
+
+    def _encode_after(self, before: str, text: str) -> list[int]:
+        """Some tokenizers put a space before a text that stands alone, so the text is encoded after something."""
         for context in (before, "\n\0"):
             context_ids, both = (self.tokenizer.encode(each, start=False) for each in (context, context + text))
             if both[: len(context_ids)] == context_ids:
-                return given, both[len(context_ids) :]
-        return given, self.tokenizer.encode(text, start=False)
+                return both[len(context_ids) :]
+        return self.tokenizer.encode(text, start=False)
 
     def notes_on(self, prompt: Prompt) -> list[str]:
         if self.chat or self.tokenizer.tokens[prompt.ids[-1]].strip(" "):

@@ -1,26 +1,17 @@
-"""A model with its tokenizer, and all that can be asked of the two."""
+"""All that can be asked of a model with its tokenizer: to write, to explain and to score."""
 
-import copy
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from minigpt import limits
-from minigpt.corpora.language import Language
-from minigpt.corpora.parts import as_one_text, units_of
-from minigpt.corpora.reading import Contents
-from minigpt.corpora.windows import Validation
 from minigpt.decoding.endings import warn_of_failures
-from minigpt.decoding.prompt import Prompt
-from minigpt.decoding.sample import Length, Sample
+from minigpt.decoding.sample import Sample
 from minigpt.decoding.sampler import Sampler
-from minigpt.decoding.settings import Setting, samplers_from
 from minigpt.decoding.state import SamplerState
 from minigpt.decoding.window import Window
 from minigpt.evaluating.evaluation import evaluate, seed_of
@@ -30,42 +21,20 @@ from minigpt.explaining.attention import AttentionMap
 from minigpt.explaining.explanation import Explanation
 from minigpt.explaining.trail import Trail
 from minigpt.explaining.whole_texts import WholeTexts, true_probability
-from minigpt.interfaces import Model, Tokenizer
 from minigpt.limits import InputError
 from minigpt.models.attention import of_minigpt, of_pretrained
 from minigpt.models.gpt import MiniGPT
+from minigpt.runs import scoring
+from minigpt.runs.base import BaseRun, Samplers
 from minigpt.runs.notes import annotate
-from minigpt.scores.estimating import mean_of_results
 from minigpt.scores.likelihood import log_probs_after
 from minigpt.scores.moments import Means
 from minigpt.scores.per_token import TokenScorer
-from minigpt.scores.whole_text import TextScorer, usual_texts
-from minigpt.searches.writing import Writer
 from minigpt.support.display import show_typed
 
-Samplers = Sampler | Sequence[Sampler | Setting]
 
-
-class Run(ABC):
-    """`minigpt.load` returns one of these. Each kind of run fills in the methods at the end."""
-
-    path: Path
-    model: nn.Module
-    tokenizer: Tokenizer
-    prompt: str
-    """Where samples start, unless another prompt is given."""
-    samplers: list[Sampler]
-    """The settings that it is explained and scored under, unless others are given."""
-    language: Language | None = None
-    sample_length = 200
-    """The most characters in a sample, unless another length is given."""
-    scored_length = 32
-    """The most tokens in a text that is scored, unless another length is given."""
-    generation_config: dict[str, Any] | None = None
-    """A pretrained model's own defaults. Only a setting with `engine: transformers` uses them."""
-    chat = False
-    system: str | None = None
-    """In a chat, the system prompt."""
+class Run(BaseRun):
+    """`minigpt.load` returns one of these. docs/python.md describes its methods."""
 
     def generate(
         self,
@@ -114,40 +83,6 @@ class Run(ABC):
             yield sample.number, new_text
             ended += [sample] if sample.ending else []
         warn_of_failures(ended)
-
-    def writer(
-        self,
-        prompt: str | None,
-        length: int | None,
-        samples: int,
-        sampler: Sampler | None,
-        seed: int,
-        stop: str | Sequence[str] | None = None,
-        stride: int | None = None,
-    ) -> Writer:
-        """Checks the arguments of `generate`, and returns what writes its samples."""
-        length = self.sample_length if length is None else length
-        limits.check("length", length, least=0)
-        limits.check("samples", samples)
-        limit = Length(characters=length, stops=self.stops(stop))
-        writer = Writer(
-            self.as_model(), self.prepare(prompt), Sampler() if sampler is None else sampler, limit, seed, stride
-        )
-        limits.check("characters in all samples", max(samples, writer.sampler.width) * length, least=0)
-        return writer
-
-    def samplers_from(self, settings: Samplers | None) -> list[Sampler]:
-        """Returns the samplers that settings stand for with this model. None stands for the run's own."""
-        return self.samplers if settings is None else samplers_from(settings, self.generation_config)
-
-    def stops(self, stop: str | Sequence[str] | None) -> list[str]:
-        """Returns the stop texts as a list, spelled as the model would write them."""
-        stops: list[Any] = list(stop) if isinstance(stop, list | tuple | set) else [] if stop is None else [stop]
-        for text in stops:
-            limits.check_type("stop", text, str)
-            if not text:
-                raise InputError("The stop text is empty. Give at least one character, or leave it out.")
-        return [self.clean(text) for text in stops]
 
     def logits(self, prompt: str | None = None) -> Tensor:
         """Returns the next token's logits (V,), given as much of the prompt as the model can see."""
@@ -254,55 +189,11 @@ class Run(ABC):
         the truth. A language's per-token scores are over `windows` windows. `truth` is a model to stand as the truth.
         Given several prompts, it returns the means over them, with each one's own result under `prompts`.
         """
-        if not isinstance(prompt, str | None):
-            limits.check("prompts", len(prompt))
-            results = [
-                self.score(
-                    samplers, windows, each, length, texts, seed + i * 2**20, truth, lambda x: progress(x / len(prompt))
-                )
-                for i, each in enumerate(prompt)
-            ]
-            return mean_of_results(results) | {"prompt": list(prompt), "prompts": results}
         samplers = [] if samplers in ([], ()) else self.samplers_from(samplers)  # with none, it scores the model alone
-        given = self.prepare(prompt)
-        length = self.scored_length if length is None else length
-        limits.check("length of a scored text", length)
-        if truth and list(truth.tokenizer.tokens) != list(self.tokenizer.tokens):
-            raise InputError(f"{self.path} and {truth.path} have different tokens, so one cannot be the other's truth.")
-        if windows is not None and (truth or not self.language):
-            raise InputError("--windows is for a language's own truth. Here, every score is over the same texts.")
-        if self.language and not truth:
-            self.language.truth_after(given.ids)  # this refuses a prompt that the language cannot produce
-        may_take_fewer = texts is None
-        if texts is None:
-            texts = usual_texts(self.parameter_count, len(self.tokenizer), length, len(samplers))
-
-        scorer = TextScorer(
-            truth.as_model() if truth else self.language, given, length, texts, seed, bool(truth), may_take_fewer
-        )
-        on_corpus, each_on_corpus = (
-            ({}, [{} for _ in samplers]) if truth else self.own_scores(samplers, given, windows, seed)
-        )
-        on_texts, each_on_texts = scorer(self.as_model(), samplers, progress)
-        return {
-            "prompt": self.prompt if prompt is None else prompt,
-            "length": length,
-            "texts": texts,
-            "truth": truth and str(truth.path),
-            **dict.fromkeys(("entropy", "loss", "floor", "kl")),
-            **on_texts,
-            **on_corpus,
-            "samplers": [
-                {
-                    "label": sampler.label,
-                    **whole,
-                    **own,
-                    "texts": scorer.texts_for(sampler),
-                    "conditioned": sampler.is_constrained and scorer.truth is not None,
-                }
-                for sampler, whole, own in zip(samplers, each_on_texts, each_on_corpus, strict=True)
-            ],
-        }
+        scorer = scoring.RunScorer(self, samplers, truth, windows, length, texts)
+        if isinstance(prompt, str | None):
+            return scorer.after_prompt(prompt, seed, progress)
+        return scorer.after_prompts(prompt, seed, progress)
 
     def eval(
         self,
@@ -332,16 +223,6 @@ class Run(ABC):
             writers.append([replace(first, model=model, sampler=sampler) for sampler in samplers])
         return evaluate(asked, writers, samples, pattern, progress)
 
-    def with_system(self, system: str | None) -> "Run":
-        """Returns the same model with another system prompt. None keeps this run's own."""
-        if system is None:
-            return self
-        if not self.chat:
-            raise InputError("A system prompt belongs to a chat. Add --chat, or chat=True.")
-        twin = copy.copy(self)
-        twin.system = system
-        return twin
-
     @torch.inference_mode()
     def log_probs(self, text: str, prompt: str | None = None) -> list[tuple[str, float]]:
         """Returns each token of the text, with its log-probability after the prompt.
@@ -369,61 +250,3 @@ class Run(ABC):
         if not windows.weights.any():
             raise InputError("The text has fewer than two tokens, so there is nothing to predict.")
         return TokenScorer(windows, vocabulary=len(self.tokenizer))(self.as_model())[0]
-
-    def prepare(self, prompt: str | None = None) -> Prompt:
-        """Returns the prompt as the model is given it. None stands for the run's own."""
-        text = self.prompt if prompt is None else prompt
-        limits.check_type("prompt", text, str)
-        return self.encode_prompt(text)
-
-    def trail(self, prompt: str | None = None, stop: str | Sequence[str] | None = None) -> Trail:
-        return Trail(self.as_model(), self.prepare(prompt), self.stops(stop))
-
-    @property
-    def parameter_count(self) -> int:
-        return sum(weight.numel() for weight in self.model.parameters())
-
-    @property
-    def is_list(self) -> bool:
-        return False
-
-    def notes_on(self, prompt: Prompt) -> list[str]:
-        """Returns what an explanation should warn of in this prompt."""
-        return []
-
-    def join(self, files: list[Contents]) -> str:
-        """Returns the contents of files as one text, for `loss`."""
-        return as_one_text(units_of(files, "prose"), "prose")
-
-    def share_trained_on(self, text: str) -> float | None:
-        """Returns about how much of a text is in the run's training text, or None if that is not known."""
-        return None
-
-    def own_scores(
-        self, samplers: Sequence[Sampler], prompt: Prompt, windows: int | None, seed: int
-    ) -> tuple[Means, list[Means]]:
-        """Returns the model's scores, and each sampler's, on what the model was trained on."""
-        return {}, [{} for _ in samplers]
-
-    @abstractmethod
-    def as_model(self) -> Model:
-        """Returns `model` as it is now, with any hooks, behind the `Model` interface."""
-
-    @abstractmethod
-    def encode_prompt(self, text: str) -> Prompt: ...
-
-    @abstractmethod
-    def continuation(self, prompt: str, text: str) -> tuple[Prompt, list[int]]:
-        """Returns the prompt as the model is given it, and the tokens with which the model would write the text."""
-
-    @abstractmethod
-    def clean(self, text: str) -> str:
-        """Returns a text as the model would spell it, or raises an InputError if it cannot."""
-
-    @abstractmethod
-    def windows(self, text: str) -> Validation:
-        """Returns a text as windows that predict each of its tokens but the first."""
-
-    @abstractmethod
-    def files(self) -> list[Path]:
-        """Returns what the run was loaded from and learned from. No command may write over these."""

@@ -1,5 +1,6 @@
 """A MiniGPT, loaded from its checkpoint alone."""
 
+import json
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -26,6 +27,7 @@ from minigpt.scores.inspection import inspect_samples
 from minigpt.scores.moments import Means
 from minigpt.scores.per_token import TokenScorer
 from minigpt.searches.writing import Writer
+from minigpt.support.display import show_argument
 
 
 class TrainedRun(OwnTokensRun):
@@ -57,27 +59,35 @@ class TrainedRun(OwnTokensRun):
         end = END_CHARACTERS[self._about["text"]["layout"]]
         return Framing(tuple(self._about["text"]["lead_in"]), self.tokenizer.ids[end] if end else None)
 
-    def own_scores(
-        self, samplers: Sequence[Sampler], prompt: Prompt, windows: int | None, seed: int
-    ) -> tuple[Means, list[Means]]:
+    def corpus_scores(self, samplers: Sequence[Sampler], windows: int | None) -> tuple[Means, list[Means]]:
         model = self.as_model()
         if self.language:
-            return TokenScorer(self.language.validation(model.context, windows), samplers, tokenizer=self.tokenizer)(
-                model
-            )
-        text = self._text()
-        loss, _ = TokenScorer(text.validation(model.context), vocabulary=len(self.tokenizer))(model)
-        count, length = 256 if self.is_list else 8, Length(max(256, self.sample_length))
-        samples = [
-            [sample.text for sample in Writer(model, prompt, each, length, seed).write(count)] for each in samplers
-        ]
-        return loss, [dict(each.scores) for each in inspect_samples(samples, text, prompt)]
+            scorer = TokenScorer(self.language.validation(model.context, windows), samplers, tokenizer=self.tokenizer)
+        else:
+            scorer = TokenScorer(self._text.validation(model.context), samplers, vocabulary=len(self.tokenizer))
+        return scorer(model)
+
+    def sample_scores(self, samplers: Sequence[Sampler], prompt: Prompt, seed: int) -> list[Means]:
+        if self.language:
+            return super().sample_scores(samplers, prompt, seed)
+        count = 256 if self.is_list else 8
+        length = Length(max(256, self.sample_length))
+        writers = [Writer(self.as_model(), prompt, sampler, length, seed) for sampler in samplers]
+        texts = [[sample.text for sample in writer.write(count)] for writer in writers]
+        return [dict(each.scores) for each in inspect_samples(texts, self._text, prompt)]
+
+    def about_left_out_settings(self) -> str | None:
+        left_out = [setting for setting in self.config.get("samplers", ()) if settings.names_code(setting)]
+        if not left_out:
+            return None
+        flag = f"--samplers {show_argument(json.dumps(left_out, ensure_ascii=False))}"
+        return f"This run's settings with a stage of your own are left out. If you trust their code, give {flag}"
 
     def share_trained_on(self, text: str) -> float | None:
         if self.language:
             return None
         try:
-            return self._text().share_in_training_part(text)
+            return self._text.share_in_training_part(text)
         except (InputError, OSError):  # the training text has moved or changed
             return None
 
@@ -97,6 +107,7 @@ class TrainedRun(OwnTokensRun):
         inside = [file for source in sources if source.is_dir() for file in walk(source)]
         return [self.path, *sources, *(file for file in inside if kind_of(file) in (*PLAIN, *RECORDS))]
 
+    @cached_property
     def _text(self) -> Text:
         record = self._about["text"]
         if not Path(record["path"]).exists():

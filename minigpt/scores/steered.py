@@ -14,12 +14,11 @@ from torch import Tensor
 from minigpt.decoding.prompt import Prompt
 from minigpt.decoding.sample import Length, Sample
 from minigpt.decoding.sampler import Sampler
-from minigpt.decoding.state import SamplerState
-from minigpt.decoding.window import window_for_similar_texts
 from minigpt.interfaces import Truth
 from minigpt.limits import InputError
 from minigpt.scores import definitions
 from minigpt.scores.definitions import NEVER
+from minigpt.scores.drawing import Policy, Reader
 from minigpt.scores.estimating import FEWEST_VALID
 from minigpt.scores.moments import Means, Moments, undefined
 from minigpt.scores.names import OF_TEXTS
@@ -112,17 +111,21 @@ def _follow_batch(writer: Writer, samples: Sequence[Sample], must_end: bool) -> 
     lengths = torch.tensor([len(sample.ids) for sample in samples])
     needs_end = torch.tensor([must_end and _awaits_end(sample, prompt, writer.length) for sample in samples])
     log_probs, entropy = torch.zeros(2, len(samples), dtype=torch.float64)
-    window, state = window_for_similar_texts(writer.model), SamplerState.after(prompt, writer.sampler, len(samples))
-    logits = prompt.restrict(window.start(prompt.ids, len(samples)))
-    for position in range(int(lengths.max()) + 1):
-        is_possible = logits.amax(-1, keepdim=True) > NEVER  # a language has no logits after what it cannot write
-        log_q = writer.sampler.process(torch.where(is_possible, logits, 0), state).log_softmax(-1)
+    reader = Reader(writer.model, prompt, len(samples))
+    policy = Policy(writer.sampler, prompt, len(samples))
+    positions = int((lengths + needs_end).max())
+    for position in range(positions):
+        is_possible = (
+            reader.logits.amax(-1, keepdim=True) > NEVER
+        )  # a language has no logits after what it cannot write
+        log_q = policy.log_probs(torch.where(is_possible, reader.logits, 0))
         tokens = torch.tensor([sample.ids[position : position + 1] or [0] for sample in samples])
         log_probs += torch.where(position < lengths, log_q.gather(1, tokens)[:, 0], 0)
         log_probs += torch.where((position == lengths) & needs_end, log_q[:, list(prompt.ends)].logsumexp(-1), 0)
         entropy += torch.where(position < lengths, definitions.entropy(log_q), 0)
-        state.append(tokens, log_q.exp())
-        logits = window.feed(tokens)
+        if position + 1 < positions:
+            policy.append(tokens, log_q)
+            reader.read(tokens)
     return log_probs, entropy
 
 

@@ -95,7 +95,9 @@ def test_steering_survives_a_checkpoint_a_resume_and_an_export(minigpt_command):
     assert [(line["text"], line.get("failed")) for line in lines] == 3 * each_epoch
 
 
-@pytest.mark.parametrize("setting", [{"regex": "12"}, {"regex": "[12]"}, {"ban": ["1", "no"]}], ids=str)
+@pytest.mark.parametrize(
+    "setting", [{"regex": "12"}, {"regex": "[12]"}, {"ban": ["1", "no", "null", "1e3", "[m]"]}], ids=str
+)
 def test_a_text_that_looks_like_a_number_or_a_list_stays_a_text_on_resuming(setting):
     Path("digits.txt").write_text("ab 1 ba 2 " * 300)
     flags = [*SHORT, *SMALL_MODEL, "--trainer.max_epochs", 1, "--samplers", json.dumps([setting])]

@@ -200,6 +200,7 @@ def test_code_that_a_run_names_is_only_imported_when_the_user_names_it(refusal, 
     del sys.modules["their_stage"]
 
     assert [row["label"] for row in minigpt_command("score", "run", "--json")["samplers"]] == ["top_k=3"]
+    assert "their_stage.halve" in minigpt.load("run").about_left_out_settings()
     assert f"--samplers {show_argument(samplers)}" in refusal(train_command.main, "--resume", "run")
     assert "names code" in refusal(train_command.main, "--ckpt_path", shutil.copy(LAST, "theirs.ckpt"))
     assert not Path("imported").exists()

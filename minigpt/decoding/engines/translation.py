@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from minigpt.decoding import options, steering
 from minigpt.decoding.engines import hugging_face, llama_cpp, ollama, vllm
 from minigpt.decoding.engines.engine import Engine, Values
+from minigpt.decoding.engines.note import note_on
 from minigpt.limits import InputError
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ SWITCHES = {
 """The settings that are true or false."""
 OURS = ("name", "custom", *steering.TEXT_FIELDS, *options.SEARCHES, "length_penalty")
 """These fields of `Sampler` go with any engine."""
-STAGES = (*options.PENALTIES, *options.FILTERS, "temperature", "dynatemp_range", "mirostat_tau")
 LENGTHS = ("n_predict", "num_predict", "max_tokens", "max_new_tokens", "max_length")
 COMMAND_FLAGS = {"seed": "--seed", "stop": "--stop", "n": "--samples", **dict.fromkeys(LENGTHS, "--length")}
 """The engines keep these among their sampling settings. Here they belong to the command."""
@@ -54,7 +54,7 @@ def sampler_for(
     if sampler.search == "best_of" and "length_penalty" not in values:  # transformers' default is for its beams
         idle.append("length_penalty")
     sampler = kind(**{name: value for name, value in (fields | ours).items() if name not in idle})
-    return replace(sampler, engine_note=_note(engine, sampler, asked, fields, from_model))
+    return replace(sampler, engine_note=note_on(engine, sampler, asked, fields, from_model))
 
 
 def _checked(engine: Engine, values: Mapping[str, Any]) -> Values:
@@ -102,34 +102,3 @@ def _from_model(engine: Engine, generation_config: Mapping[str, Any] | None, ove
     except InputError as error:
         problem = str(error).removesuffix(" Leave it out.")
         raise InputError(f"In the model's generation_config.json, {problem} Set it to null in your setting.") from None
-
-
-def _note(engine: Engine, sampler: "Sampler", asked: Values, fields: Values, from_model: Values) -> str:
-    """Says which stages run although nobody asked for them, and which were asked for and do not run."""
-    ignored, wanted = [], set()
-    for name, value in asked.items():
-        stage = engine.field_of(name)
-        if name in engine.switches and value == engine.switches[name][0]:
-            wanted.add(engine.switches[name][1])
-        is_made_greedy = stage == "temperature" and fields.get(stage) == 0 and (value or 0) > 0
-        if stage in STAGES and (stage not in fields or is_made_greedy):
-            ignored += [] if value is None else [name]
-        else:
-            wanted.add(stage)
-
-    running = [*sampler.stages, *(["temperature"] if sampler.dynatemp_range else []), "num_beams"]
-    unasked = [
-        stage
-        for stage in running
-        if stage in sampler.setting and stage not in wanted and (stage in STAGES or stage in from_model)
-    ]
-    sentences = []
-    if unasked:
-        labels = ", ".join(options.stage_label(sampler, stage) for stage in unasked)
-        sentences.append(f"{engine.name} switched these on unasked: {labels}.")
-    if inherited := [str(stage) for stage in unasked if stage in from_model and fields[stage] == from_model[stage]]:
-        sentences.append(f"The model's generation_config.json gave {', '.join(inherited)}.")
-    if ignored:
-        reason = "without do_sample" if "do_sample" in engine.defaults else "in this setting"
-        sentences.append(f"{engine.name} ignores {', '.join(ignored)} {reason}.")
-    return " ".join(sentences)

@@ -23,11 +23,19 @@ BLOCK = 64
 
 @replaces(stages.top_k)
 def top_k(logits: Tensor, k: int) -> Tensor | None:
+    if _is_one_short_row(logits):
+        row = logits.numpy().ravel()
+        return _without(logits, (-row).argsort(kind="stable")[k:])
     return _keep_only(logits, (_highest(row, k) for row in _rows(logits))) if _suits(logits) else None
 
 
 @replaces(stages.top_p)
 def top_p(logits: Tensor, p: float) -> Tensor | None:
+    if _is_one_short_row(logits):
+        row = logits.numpy().ravel()
+        ranking = (-row).argsort(kind="stable")
+        mass = np.exp(row[ranking] - row[ranking[0]]).cumsum(dtype=np.float64)
+        return _without(logits, ranking[1 + mass.searchsorted((p - stages.TOLERANCE) * mass[-1]) :])
     if not _suits(logits):
         return None
     return _keep_only(logits, (_likeliest(row, p) for row in _rows(logits)))
@@ -61,6 +69,17 @@ def pick_rows(probs: Tensor, uniforms: Tensor) -> Tensor | None:
 
 def _suits(logits: Tensor) -> bool:
     return logits.shape[-1] > SHORT and logits.is_cpu and not logits.requires_grad
+
+
+def _is_one_short_row(logits: Tensor) -> bool:
+    """For such a row, all the time goes into calls, and NumPy's cost less."""
+    return logits.numel() == logits.shape[-1] <= SHORT and logits.is_cpu and not logits.requires_grad
+
+
+def _without(one_row: Tensor, cut: Row) -> Tensor:
+    result = one_row.numpy().copy()
+    result.put(cut, -np.inf)
+    return torch.from_numpy(result)
 
 
 def _rows(values: Tensor) -> Row:

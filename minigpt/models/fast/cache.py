@@ -15,13 +15,13 @@ SPARE_TOKENS = 32
 @replaces(pretrained.reorder_cache)
 def move_few_rows(cache: Any, rows: Tensor) -> bool | None:
     """Copies only the rows that change their place, where the plain form copies all."""
-    if not _is_ordinary(cache) or any(len(rows) > len(layer.keys) for layer in cache.layers):
+    if not _is_ordinary(cache):
         return None
+    grow_in_place(cache)
     moved = (rows != torch.arange(len(rows), device=rows.device)).nonzero()[:, 0]
     for layer in cache.layers:
-        layer.keys[moved] = layer.keys[rows[moved]]
-        layer.values[moved] = layer.values[rows[moved]]
-        layer.keys, layer.values = layer.keys[: len(rows)], layer.values[: len(rows)]
+        layer.keys, layer.key_room = _reordered(layer.keys, rows, moved, layer.key_room)
+        layer.values, layer.value_room = _reordered(layer.values, rows, moved, layer.value_room)
     return True
 
 
@@ -55,10 +55,26 @@ def _update(layer: Any, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tup
 
 def _appended(old: Tensor, new: Tensor, room: Tensor | None) -> tuple[Tensor, Tensor]:
     """Returns old and new (B, H, T, D) joined along T, and the larger tensor of which that is a view."""
-    B, H, T, D = old.shape
+    B, _, T, _ = old.shape
     end = T + new.shape[2]
-    if room is None or room.data_ptr() != old.data_ptr() or end > room.shape[2]:
-        room = old.new_empty(B, H, end + SPARE_TOKENS, D)
-        room[:, :, :T] = old
+    room = _room_for(old, room, B, end)
     room[:B, :, T:end] = new
     return room[:B, :, :end], room
+
+
+def _reordered(old: Tensor, rows: Tensor, moved: Tensor, room: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Returns `old[rows]`, and the larger tensor of which that is a view. `moved` lists the places that change."""
+    T = old.shape[2]
+    room = _room_for(old, room, len(rows), T)
+    room[moved, :, :T] = old[rows[moved]]
+    return room[: len(rows), :, :T], room
+
+
+def _room_for(old: Tensor, room: Tensor | None, rows: int, tokens: int) -> Tensor:
+    """Returns a tensor that starts with `old`, and can hold this many rows and tokens. That is `room`, if it can."""
+    if room is not None and room.data_ptr() == old.data_ptr() and rows <= room.shape[0] and tokens <= room.shape[2]:
+        return room
+    B, H, T, D = old.shape
+    room = old.new_empty(max(rows, 2 * B) if rows > B else B, H, tokens + SPARE_TOKENS, D)
+    room[:B, :, :T] = old
+    return room

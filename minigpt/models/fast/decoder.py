@@ -4,7 +4,6 @@ With one new token, the time goes into calling PyTorch and not into arithmetic. 
 in place, with all that is constant prepared once, and with a cache that is allocated once.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,12 +13,14 @@ from torch import Tensor
 from minigpt.models import adapters
 from minigpt.models.fast import kernels
 from minigpt.models.fast.layers import is_untouched
+from minigpt.models.fast.products import Product
 from minigpt.models.gpt import RMS_EPSILON, MiniGPT
 from minigpt.support.fast_paths import replaces
 
 MODERN = [f"{layer}.weight" for layer in ("attention.qkv", "projection", "up", "down")]
 CLASSIC = ["attention.qkv.weight"]
 CLASSIC += [f"{layer}.{part}" for layer in ("attention_norm", "up", "down", "ffn_norm") for part in ("weight", "bias")]
+MANY_TOKENS = 64
 
 
 @replaces(adapters.new_kv_cache)
@@ -34,16 +35,16 @@ def new_decoder(model: MiniGPT) -> "Decoder | None":
 
 
 class Decoder:
-    """This is a `Cache` that holds the model's weights too."""
+    """This is a `Cache` that holds the model's weights too. Shape letters are as in gpt.py."""
 
     def __init__(self, model: MiniGPT) -> None:
-        self.model, self.heads = model, model.shape.heads
-        self.head = (model.head.weight, model.head.bias)
-        names = MODERN if model.modern else CLASSIC
-        self.weights = [[block.get_parameter(name).detach() for name in names] for block in model.blocks]
+        self.model = model
+        self.heads = model.shape.heads
         self.embeddings = model.tokens.weight.detach()
+        self.head = Product(model.head.weight, model.head.bias)
+        self.blocks = [(_modern_layers if model.modern else _classic_layers)(block) for block in model.blocks]
         self.length = 0
-        self.memory: list[tuple[Tensor, Tensor]] = []  # each block's keys and values, (B, H, context, D)
+        self._allocate(batch=1)
         if model.modern:
             rotary: Any = model.get_submodule("blocks.0.attention.rotary")
             turn = torch.complex(rotary.cos, rotary.sin)
@@ -52,8 +53,8 @@ class Decoder:
             self.norm = self._quick_norm if kernels.has_weight_norm() else _exact_norm
 
     def feed(self, ids: Tensor) -> Tensor:
-        if not self.memory or self.memory[0][0].shape[0] != ids.shape[0]:
-            self.memory = self._allocate(len(ids))
+        if self.memory.shape[2] != ids.shape[0]:
+            self._allocate(len(ids))
         if self.model.modern:
             self.row_lengths: list[Tensor] = []
             logits = self._modern(ids)
@@ -66,57 +67,70 @@ class Decoder:
         return logits
 
     def select(self, rows: Tensor) -> None:
-        old, self.memory = self.memory, self._allocate(len(rows))
-        for old_pair, new_pair in zip(old, self.memory, strict=True):
-            for source, target in zip(old_pair, new_pair, strict=True):
-                target.narrow(2, 0, self.length).copy_(source.narrow(2, 0, self.length).index_select(0, rows))
+        kept = self.memory.narrow(4, 0, self.length).index_select(2, rows)
+        if len(rows) != self.memory.shape[2]:
+            self._allocate(len(rows))
+        self.memory.narrow(4, 0, self.length).copy_(kept)
 
     def clear(self) -> None:
         self.length = 0
 
-    def _allocate(self, batch: int) -> list[tuple[Tensor, Tensor]]:
-        size = (batch, self.heads, self.model.context, self.model.shape.width // self.heads)
-        return [(self.embeddings.new_empty(size), self.embeddings.new_empty(size)) for _ in self.weights]
+    def _allocate(self, batch: int) -> None:
+        """Makes room for all the keys and values, (blocks, 2, B, H, context, D)."""
+        D = self.model.shape.width // self.heads
+        self.memory = self.embeddings.new_empty(len(self.blocks), 2, batch, self.heads, self.model.context, D)
+        self.memory_by_block = self.memory.unbind()
 
     def _modern(self, ids: Tensor) -> Tensor:
         B, T = ids.shape
-        H, norm, multiply = self.heads, self.norm, _multiplier(ids)
+        H, norm = self.heads, self.norm
         rotations = self.rotations.narrow(0, self.length, T)  # (T, 3, 1, D / 2)
-        h = norm(self.embeddings.index_select(0, ids.reshape(-1)))  # (B · T, C)
-        for (qkv, projection, up, down), memory in zip(self.weights, self.memory, strict=True):
-            x = multiply(norm(h), qkv).view(B, T, 3, H, -1)
-            x.view(torch.complex64).mul_(rotations)
-            q, k, _ = norm(x.view(B * T * 3 * H, -1)).view_as(x).permute(2, 0, 3, 1, 4).unbind()
-            h, attended = self._attend(h, q, k, x.select(2, 2).transpose(1, 2), memory)
-            h = multiply(attended, projection).add_(h)
-            hidden = multiply(norm(h), up).relu_()
-            h = multiply(hidden.mul_(hidden), down).add_(h)
-        return (kernels.linear if B > 4 else F.linear)(norm(h), *self.head)
+        h, x = self._first_inputs(ids.reshape(-1))
+        for number, (qkv, projection, up, down) in enumerate(self.blocks):
+            x = (self._normalised_qk(qkv(norm(h))) if number else x).view(B, T, 3, H, -1)
+            x.view(torch.complex64).mul_(rotations)  # a turn keeps a vector's length, so it may follow the norm
+            h, attended = self._attend(h, x, number)
+            h = projection(attended).add_(h)
+            hidden = up(norm(h)).relu_()
+            h = down(hidden.mul_(hidden)).add_(h)
+        return self.head(norm(h))
+
+    def _first_inputs(self, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the first block's input (B · T, C), and its q, k and v. Those depend only on the token.
+
+        So when a whole window is read, they are computed once for each distinct token.
+        """
+        distinct, places = ids.unique(return_inverse=True) if len(ids) > MANY_TOKENS else (ids, None)
+        h = self.norm(self.embeddings.index_select(0, distinct))
+        x = self._normalised_qk(self.blocks[0][0](h))  # the block's own norm would change nothing
+        return (h, x) if places is None else (h.index_select(0, places), x.index_select(0, places))
+
+    def _normalised_qk(self, x: Tensor) -> Tensor:
+        """Normalises each head's query and key in rows (N, 3 · C), and leaves the values as they are."""
+        C = x.shape[1] // 3
+        result = self.norm(x.view(-1, C // self.heads)).view_as(x)
+        result.narrow(1, 2 * C, C).copy_(x.narrow(1, 2 * C, C))
+        return result
 
     def _classic(self, ids: Tensor) -> Tensor:
         B, T = ids.shape
-        C, multiply = self.embeddings.shape[1:], _multiplier(ids)
+        C = self.embeddings.shape[1:]
         positions = self.model.positions.weight.narrow(0, self.length, T)
         h = F.embedding(ids, self.embeddings).add_(positions).view(B * T, -1)
-        for weights, memory in zip(self.weights, self.memory, strict=True):
-            qkv, gain, shift, up, up_bias, down, down_bias, last_gain, last_shift = weights
-            q, k, v = multiply(h, qkv).view(B, T, 3, self.heads, -1).permute(2, 0, 3, 1, 4).unbind()
-            h, attended = self._attend(h, q, k, v, memory)
-            h = torch.layer_norm(attended.add_(h), C, gain, shift)
-            hidden = F.gelu(multiply(h, up, up_bias))
-            h = torch.layer_norm(multiply(hidden, down, down_bias).add_(h), C, last_gain, last_shift)
-        return (kernels.linear if B > 4 else F.linear)(h, *self.head)
+        for number, (qkv, attention_norm, up, down, ffn_norm) in enumerate(self.blocks):
+            h, attended = self._attend(h, qkv(h).view(B, T, 3, self.heads, -1), number)
+            h = torch.layer_norm(attended.add_(h), C, *attention_norm)
+            h = torch.layer_norm(down(F.gelu(up(h))).add_(h), C, *ffn_norm)
+        return self.head(h)
 
-    def _attend(
-        self, h: Tensor, q: Tensor, k: Tensor, v: Tensor, memory: tuple[Tensor, Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        """Stores the new keys and values. Returns the rows (B · T, C) that go on, and what attention gives them."""
-        T = q.shape[2]
-        keys, values = memory
-        keys.narrow(2, self.length, T).copy_(k)
-        values.narrow(2, self.length, T).copy_(v)
-        k, v = keys.narrow(2, 0, self.length + T), values.narrow(2, 0, self.length + T)
-        if T > 1 and memory is self.memory[-1]:  # in the last block, only the last position is still needed
+    def _attend(self, h: Tensor, qkv: Tensor, block: int) -> tuple[Tensor, Tensor]:
+        """Stores the new keys and values from (B, T, 3, H, D). Returns the rows of h that go on, and their result."""
+        T, memory = qkv.shape[1], self.memory_by_block[block]
+        qkv = qkv.permute(2, 0, 3, 1, 4)
+        memory.narrow(3, self.length, T).copy_(qkv[1:])
+        k, v = memory.narrow(3, 0, self.length + T).unbind()
+        q = qkv[0]
+        if T > 1 and block == len(self.blocks) - 1:  # in the last block, only the last position is still needed
             q, h, T = q[:, :, -1:], h[T - 1 :: T], 1
         attended = F.scaled_dot_product_attention(q, k, v, is_causal=T > 1)
         return h, (attended.transpose(1, 2) if T > 1 else attended).reshape(h.shape)
@@ -135,6 +149,11 @@ def _exact_norm(rows: Tensor) -> Tensor:
     return F.rms_norm(rows, rows.shape[-1:], eps=RMS_EPSILON)
 
 
-def _multiplier(ids: Tensor) -> Callable[..., Tensor]:
-    """For a few rows, even asking whether oneDNN suits them takes too long."""
-    return F.linear if ids.numel() < 32 else kernels.linear
+def _modern_layers(block: Any) -> tuple[Any, ...]:
+    return tuple(Product(layer.weight) for layer in (block.attention.qkv, block.projection, block.up, block.down))
+
+
+def _classic_layers(block: Any) -> tuple[Any, ...]:
+    qkv, up, down = (Product(layer.weight, layer.bias) for layer in (block.attention.qkv, block.up, block.down))
+    attention_norm, ffn_norm = ((norm.weight, norm.bias) for norm in (block.attention_norm, block.ffn_norm))
+    return qkv, attention_norm, up, down, ffn_norm

@@ -20,7 +20,7 @@ def has_weight_norm() -> bool:
 
 
 def has_one_dnn() -> bool:
-    return _IS_X86 and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    return _IS_X86 and all(hasattr(torch.ops.mkldnn, name) for name in ("_linear_pointwise", "_reorder_linear_weight"))
 
 
 _IS_X86 = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")

@@ -1,11 +1,13 @@
-"""Writes for many prompts and settings in one batch of a pretrained model, which is too slow to take them one by one.
+"""Writes for many prompts and settings in one batch, since a model takes little longer for many rows than for few.
 
 Each prompt is read once. Samples that are equal so far share a row, and a sample that ends leaves the batch.
 Each writer still runs the ordinary generation loop. Only its logits come from the shared batch.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import cast
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -13,6 +15,7 @@ from torch import Tensor
 from minigpt.decoding.generation import Batch, generate
 from minigpt.decoding.sample import Sample
 from minigpt.decoding.window import Window
+from minigpt.interfaces import Cache, Truth
 from minigpt.models.pretrained import Pretrained
 from minigpt.searches import writing
 from minigpt.searches.writing import Writer, Written
@@ -23,26 +26,45 @@ Move = tuple[int, int]  # the row that a sample had, and its new token
 CHARACTERS_PER_TOKEN = 3  # a guess, which only decides how many samples go together
 
 
+class _SharedCache(NamedTuple):
+    """A model that has read several prompts, with a row for each."""
+
+    cache: Cache | Window
+    logits: Tensor
+    steps: Iterable[int]
+    """The steps for which it has room."""
+
+
 @replaces(writing.write_all)
-def write_all(writers: Sequence[Writer], count: int) -> Iterator[Written] | None:
+def write_all(writers: Sequence[Writer], count: int) -> Iterator[Written]:
     model = writers[0].model
-    can_pad = isinstance(model, Pretrained) and model.longest_padded
-    return _write_all(cast(Pretrained, model), writers, count) if can_pad else None
-
-
-def _write_all(model: Pretrained, writers: Sequence[Writer], count: int) -> Iterator[Written]:
+    can_pad = isinstance(model, Pretrained)
     for group in _groups(writers, count):
-        together = {place: writers[place] for place in group if _can_join(writers[place], model, count)}
+        batches: dict[int, dict[int, Writer]] = defaultdict(dict)  # without padding, there is one per prompt length
+        for place in group:
+            if _can_join(writers[place], count):
+                batches[0 if can_pad else len(writers[place].prompt.ids)][place] = writers[place]
         left = set(group)
-        for place, samples in _write_together(model, together, count) if together else ():
-            left.remove(place)
-            yield place, samples
+        for together in batches.values():
+            for place, samples in _write_together(model, together, count):
+                left.remove(place)
+                yield place, samples
         yield from ((place, writers[place].write(count)) for place in sorted(left))
 
 
-def _can_join(writer: Writer, model: Pretrained, count: int) -> bool:
-    has_room = writer.length.characters > 0 and len(writer.prompt.ids) < model.longest_padded
-    return has_room and not writer.sampler.search and count <= MOST_SAMPLES
+def _can_join(writer: Writer, count: int) -> bool:
+    model = writer.model
+    fits = not isinstance(model, Pretrained) or len(writer.prompt.ids) < model.longest_padded
+    return fits and writer.length.characters > 0 and not writer.sampler.search and count <= MOST_SAMPLES
+
+
+def _read(model: Truth, prompts: Sequence[Sequence[int]]) -> _SharedCache:
+    if isinstance(model, Pretrained):
+        cache, logits = model.read_padded(prompts)
+        return _SharedCache(cache, logits, range(model.longest_padded - max(map(len, prompts))))
+    window = Window(model)
+    window.visible = torch.tensor([window.seen_of(list(prompt)) for prompt in prompts])
+    return _SharedCache(window, window.cache.feed(window.visible), itertools.count())
 
 
 def _groups(writers: Sequence[Writer], count: int) -> Iterator[list[int]]:
@@ -50,7 +72,7 @@ def _groups(writers: Sequence[Writer], count: int) -> Iterator[list[int]]:
     group: list[int] = []
     longest = 0
     for place, writer in enumerate(writers):
-        tokens = len(writer.prompt.ids) + writer.length.characters // CHARACTERS_PER_TOKEN
+        tokens = min(writer.model.context, len(writer.prompt.ids) + writer.length.characters // CHARACTERS_PER_TOKEN)
         samples = (len(group) + 1) * count
         if group and (samples > MOST_SAMPLES or samples * max(longest, tokens) > MOST_TOKENS):
             yield group
@@ -85,12 +107,12 @@ class _Seat:
 
 
 @torch.inference_mode()
-def _write_together(model: Pretrained, writers: dict[int, Writer], count: int) -> Iterator[Written]:
+def _write_together(model: Truth, writers: dict[int, Writer], count: int) -> Iterator[Written]:
     """Yields each writer's samples when they have all ended. It leaves out a writer whose texts grow too long."""
     prompts = list(dict.fromkeys(tuple(writer.prompt.ids) for writer in writers.values()))
     seats = {place: _Seat(writer, count, prompts.index(tuple(writer.prompt.ids))) for place, writer in writers.items()}
-    cache, logits = model.read_padded(prompts)
-    for _ in range(model.longest_padded - max(map(len, prompts))):
+    cache, logits, steps = _read(model, prompts)
+    for _ in steps:
         for place, seat in list(seats.items()):
             seat.logits = logits[seat.rows]
             grown = zip(seat.rows, next(seat.steps), strict=True)

@@ -305,3 +305,13 @@ def test_a_run_is_looked_up_without_a_walk_and_held_to_its_folder(monkeypatch):
     for name in ("../outside", str(outside.resolve()), "two"):
         with pytest.raises(InputError, match="no run"):
             catalog.run(name)
+
+
+def test_a_damaged_line_does_not_hide_those_after_it():
+    run = make_run(Path("runs/one"))
+    (run / LOG).unlink()
+    lines = (run / "samples.jsonl").read_text().splitlines(keepends=True)
+    (run / "samples.jsonl").write_text("".join([lines[0], "{half\n", *lines[2:]]))
+    answer = TrainingView(Catalog("runs", [])).news("one")
+    assert [item["epoch"] for item in answer["news"]] == [0, 2, 3, 4]
+    assert "samples.jsonl is damaged." in answer["warnings"]

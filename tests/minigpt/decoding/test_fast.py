@@ -40,8 +40,8 @@ def test_every_setting_has_the_same_probabilities(setting, more, order, history,
     torch.testing.assert_close(*both_ways(lambda: sampler.probs(logits, ids)), atol=1e-7, rtol=1e-5)
 
 
-@given(in_transformers, orders, st.sampled_from([257, 5000, 50_257, 200_000]), *roughness)
-def test_on_a_long_row_with_ties_each_random_number_draws_the_same_token(setting, order, size, spread, ties, seed):
+@given(in_transformers, orders, st.sampled_from([4, 65, 257, 5000, 50_257, 200_000]), *roughness)
+def test_on_one_row_with_ties_each_random_number_draws_the_same_token(setting, order, size, spread, ties, seed):
     sampler, logits = Sampler(**setting, order=order), rough_logits(size, spread, ties, seed)
     fast, plain = both_ways(lambda: sampler.probs(logits))
     mass = plain.double().cumsum(0) / plain.double().sum()

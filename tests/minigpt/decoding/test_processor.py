@@ -110,3 +110,12 @@ def test_dry_needs_no_float64():
 
     with NoFloat64():
         assert Sampler(dry_multiplier=9).probs(torch.zeros(2), [0, 1, 0, 1, 0])[1] < 0.01
+
+
+def test_the_bare_processor_refuses_a_top_k_that_nobody_asked_for_if_it_would_cut(folder):
+    model, tokenizer = load_with_transformers(folder)
+    inputs = tokenizer(["the"], return_tensors="pt")
+    with pytest.raises(ValueError, match="top_k=0"):
+        scores_along(model, inputs, do_sample=True, logits_processor=[Sampler(temperature=2)])
+    _, probs = scores_along(model, inputs, do_sample=True, logits_processor=[Sampler(top_k=7)])
+    assert probs[0].count_nonzero() == 7

@@ -6,11 +6,10 @@ import statistics
 from pathlib import Path
 
 import pytest
-import torch
 import transformers
 
 import minigpt
-from minigpt import Sampler, commands
+from minigpt import commands
 from minigpt.evaluating import evaluation
 from minigpt.evaluating.comparing import is_worse
 from minigpt.evaluating.marking import compile_extract, mark
@@ -183,55 +182,6 @@ def test_a_system_prompt_is_never_dropped_in_silence():
         minigpt.load(folder, system="Be brief.")
 
 
-def test_log_probs_after_a_prompt_scores_every_token():
-    run = minigpt.load(save_llama("model"))
-    pairs = run.log_probs(" old mill", prompt="the")
-    ids = torch.tensor([run.tokenizer.encode("the old mill")])
-    expected = (
-        run.model(ids)
-        .logits[0, :-1, : len(run.tokenizer)]
-        .log_softmax(-1)
-        .gather(1, ids[0, 1:, None])[-len(pairs) :, 0]
-    )
-    assert "".join(token for token, _ in pairs) == " old mill"
-    assert [log_prob for _, log_prob in pairs] == pytest.approx(expected.tolist(), abs=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("prompt", "text"), [("the ol", "d mill turns slowly by a river and the old mill"), ("", "the")]
-)
-def test_log_probs_after_a_prompt_follows_generation(subword_run, prompt, text):
-    run = minigpt.load(subword_run)
-    pairs = run.log_probs(text, prompt)
-    assert "".join(token for token, _ in pairs) == text
-    first = run.prepare(prompt).tail + pairs[0][0]
-    assert torch.tensor(pairs[0][1]).exp().item() == pytest.approx(run.next_token_probs(prompt)[first], rel=1e-3)
-
-
-def test_score_averages_over_prompts(abc_run, minigpt_command):
-    flags = ["--temperature", 0, "--length", 3, "--texts", 64, "--json"]
-    both = minigpt_command("score", abc_run, "--prompt", "A", "AB", *flags)
-    alone = [minigpt_command("score", "--prompt", each, abc_run, *flags)["samplers"][0] for each in ("A", "AB")]
-    assert both["samplers"][0]["covered"] == pytest.approx(statistics.fmean(row["covered"] for row in alone))
-    assert both == minigpt_command("score", abc_run, "--prompt", "A", "--prompt", "AB", *flags)
-
-
-def test_score_says_when_a_text_is_not_held_out(text_run, text_file, minigpt_command):
-    Path("copy.txt").write_bytes(text_file.read_bytes())
-    Path("new.txt").write_text("river a by slowly turns mill old the " * 9, encoding="utf-8")
-    assert "not held out" in minigpt_command("score", text_run, "--text", "copy.txt")
-    assert "not held out" not in minigpt_command("score", text_run, "--text", "new.txt")
-
-
-def test_texts_in_samplers_survive_a_resume():
-    samplers = '[{ban: [no, "null", "1e3", "[m]"]}, {regex: "[mp]"}]'
-    flags = ["--data.steps_per_epoch", 2, "--trainer.max_epochs"]
-    train("--language", "fruit", "--samplers", samplers, "--run_dir", "run", *flags, 1)
-    train("--resume", "run", *flags, 2)
-    run = minigpt.load("run/checkpoints/last.ckpt")
-    assert run.samplers == [Sampler(ban=["no", "null", "1e3", "[m]"]), Sampler(regex="[mp]")]
-
-
 def test_the_table_says_when_votes_are_ties_and_samples_are_cut_short(coin, minigpt_command):
     output = minigpt_command("eval", coin[0].path, write(HEADS), "--length", 99, "--temperature", 1, "--samples", 3)
     assert "majority says little" in output
@@ -241,3 +191,13 @@ def test_the_table_says_when_votes_are_ties_and_samples_are_cut_short(coin, mini
 def test_a_pasted_short_flag_is_named(coin, refusal):
     flags = ["--engine", "llama.cpp", "--temp", 0.7, "-n", 20]
     assert "-n is not a flag here" in refusal(commands.main, "eval", coin[0].path, write(HEADS), *flags)
+
+
+@pytest.mark.parametrize("kind", ["abc_run", "subword_run", "list_run"])
+def test_questions_that_share_a_batch_get_the_samples_that_they_would_alone(request, kind, monkeypatch):
+    run = minigpt.load(request.getfixturevalue(kind))
+    prompts = {"abc_run": ["AB", "CA", "ABC" * 5], "subword_run": ["a riv", "the", "by"], "list_run": ["z", "m", "ma"]}
+    arguments = ([{"prompt": prompt} for prompt in prompts[kind]], [{}, {"top_k": 3, "presence_penalty": 1}], 3, 80)
+    together = run.eval(*arguments)
+    monkeypatch.setenv("MINIGPT_PLAIN", "1")
+    assert together == run.eval(*arguments)

@@ -14,6 +14,7 @@ import minigpt
 from minigpt import commands
 from minigpt.corpora.text import Text
 from minigpt.runs.export import export
+from tests.conftest import SHORT, SMALL_MODEL, train
 
 
 def test_a_checkpoint_alone_is_enough(abc_run):
@@ -191,3 +192,15 @@ def test_an_export_keeps_its_runs_prompt_and_stops_each_row_of_a_batch(subword_r
     stop = {"stop_strings": ["l", "a"], "tokenizer": write.tokenizer}
     prompts = ["the", "by a river", "바다"]
     assert write(prompts, batch_size=3, **stop) == [write(prompt, **stop) for prompt in prompts]
+
+
+def test_past_the_context_transformers_attends_only_as_far_back_as_the_run_does(text_file):
+    """With one layer, a key depends on its own token alone, so the two must agree exactly."""
+    train("--text", text_file, *SHORT, *SMALL_MODEL, "--model.layers", 1, "--run_dir", "run")
+    run = minigpt.load("run")
+    export(run, Path("exported"))
+    model = transformers.AutoModelForCausalLM.from_pretrained("exported")
+    prompt = torch.tensor([run.tokenizer.encode("the")])
+    output = model.generate(prompt, max_new_tokens=50, output_logits=True, return_dict_in_generate=True)
+    expected = run.model(output.sequences[:, -1 - run.model.context : -1])[:, -1]
+    torch.testing.assert_close(output.logits[-1][:, : len(run.tokenizer)], expected, atol=1e-4, rtol=0)
