@@ -49,6 +49,7 @@ def test_a_page_runs_and_its_links_lead_somewhere(page, network, minigpt_command
     monkeypatch.syspath_prepend(Path.cwd())
     monkeypatch.delitem(sys.modules, "my_stages", raising=False)
     Path("book.txt").write_text(made_up_text(5000), encoding="utf-8")
+    Path("poems.txt").write_text(made_up_text(2000, seed=1), encoding="utf-8")
     content, names = page.read_text(encoding="utf-8"), {}
     for kind, block in re.findall(r"```(\w+)\n(.*?)```", content, re.S):
         if file := re.match(r"# (\w+\.\w+)\n", block):

@@ -48,6 +48,8 @@ def corpus_settings(corpus: Language | Text, base: TrainedRun | None, preset: st
         changes = _list_settings(corpus, preset)
     else:
         changes = _prose_settings(corpus, preset, defaults)
+        if corpus.layout == "records" and not base and "model.context" not in given:
+            changes |= _context_for_records(corpus, defaults)
     if base:
         changes |= read_preset("fine-tune") | _shape_of(base, given)
     if isinstance(corpus, Text):
@@ -80,10 +82,7 @@ def _prose_settings(text: Text, preset: str, defaults: Flat) -> Flat:
     stretch = max(1, text.tokens_per_character / USUAL_TOKENS_PER_CHARACTER)
     if not text.tokenizer.merges and preset == "default":
         stretch *= WITHOUT_BIGRAMS
-    changes = {"data.steps_per_epoch": round(defaults["data.steps_per_epoch"] * stretch)}
-    if text.layout == "records":
-        changes |= _context_for_records(text, defaults)
-    return changes
+    return {"data.steps_per_epoch": round(defaults["data.steps_per_epoch"] * stretch)}
 
 
 def _context_for_records(text: Text, config: Flat) -> Flat:

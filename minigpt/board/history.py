@@ -25,6 +25,8 @@ LONGEST_CONFIG = 2**20  # bytes
 
 
 class History:
+    """All that has been read of one run's logs."""
+
     def __init__(self) -> None:
         self.id = uuid.uuid4().hex
         self.news: list[dict[str, Any]] = []
@@ -47,7 +49,7 @@ class History:
         return all(tail.is_intact() for tail in self._tails.values())
 
     def update(self, logs: list[Path]) -> None:
-        """Reads what is new in these logs. Training writes samples.jsonl last, so it must come first here."""
+        """Reads what is new in these logs. They must list samples.jsonl first, because training writes it last."""
         for file in logs:
             tail = self._tails.setdefault(file, Tail(file))
             read = self._read_samples if file.name == SAMPLES else self._read_events
@@ -101,7 +103,7 @@ class History:
         """A line or an event that cannot be read is noted, and those after it are still read."""
         try:
             yield
-        except (DecodeError, ValueError, LookupError, TypeError, AttributeError):
+        except (DecodeError, ValueError, LookupError, TypeError, AttributeError, OverflowError):
             self._damaged.add(file)
 
     def _add_sample(self, sample: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Which part of a text is held out. It never depends on the seed, so that runs compare."""
+"""Splits a text into lines, holds a part of it out, and joins each part again. No seed changes the split."""
 
 import re
 from collections import Counter
@@ -40,7 +40,7 @@ def split_items(items: list[str]) -> tuple[list[str], list[str]]:
 
 
 def split_prose(files: list[Contents]) -> tuple[list[str], list[str]]:
-    """Holds out the last tenth of each document. Of many records, it holds out whole ones."""
+    """Holds out the last tenth of each document. With ten or more distinct records, it holds out whole records."""
     records = [document for file in files if file.are_records for document in file.documents]
     if len(set(records)) >= FEWEST_RECORDS:
         train, held_out = map(shuffled, split_items(records))

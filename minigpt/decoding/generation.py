@@ -29,6 +29,9 @@ def generate(batch: "Batch") -> Iterator[list[Sample]]:
 class Batch:
     """Samples that grow side by side from one prompt. Each has a row in the model's cache and the sampler's state."""
 
+    logits: Tensor
+    """The model's latest logits (B, V). Best-of-N reads them to rank the samples."""
+
     def __init__(self, window: Window, prompt: Prompt, sampler: Sampler, samples: list[Sample]) -> None:
         self.window = window
         self.prompt = prompt
@@ -40,7 +43,8 @@ class Batch:
 
     def next_logits(self) -> Tensor:
         if self.unread is None:
-            self.logits = self.prompt.restrict(self.window.start(self.prompt.ids, len(self.samples)))
+            logits = self.window.start(self.prompt.ids, len(self.samples))
+            self.logits = self.prompt.restrict(logits)  # token healing, for a prompt that ends inside a token
         else:
             self.logits = self.window.feed(self.unread)
         return self.logits
@@ -50,7 +54,7 @@ class Batch:
 
     def append(self, tokens: Tensor, probs: Tensor) -> None:
         self.unread = tokens
-        if self.state.matchers:
+        if self.state.matchers:  # a ban, a pattern or a schema is on
             append_under_constraint(self.samples, self.state, tokens, probs)
             return
         self.state.append(tokens, probs)
@@ -63,7 +67,7 @@ class Batch:
             self.select(going)
 
     def select(self, rows: list[int]) -> None:
-        """Goes on with the samples in these rows. A row that comes twice forks into two samples, as in beam search."""
+        """Goes on with the samples in these rows. If a row comes twice, as in beam search, the samples are copied."""
         self.samples = [self.samples[row] for row in rows]
         if len(set(rows)) < len(rows):
             self.samples = [sample.fork() for sample in self.samples]

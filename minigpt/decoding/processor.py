@@ -43,6 +43,8 @@ ALWAYS: dict[str, Any] = {
 CURE = "Use model.generate(**inputs, **sampler.generate_kwargs(inputs))."
 UNASKED_TOP_K = 50
 TEXTS_REMEMBERED = 128  # beyond those of the last call
+SAMPLERS_REMEMBERED = 8
+_current = threading.local()  # the processors of the generation that this thread is running
 
 
 def generate_kwargs(sampler: "Sampler", inputs: Mapping[str, Any], tokenizer: Any = None) -> dict[str, Any]:
@@ -104,11 +106,15 @@ class Processor:
         state = SamplerState.for_logits(self.sampler, logits, history, tokens, self.tokenizer)
         state.prompt_length = self.prompt_length - untyped if self.prompt_length else 0
         state.matchers = self.mask.matchers(ids, untyped) if self.mask else None
-        if not self.sampler.mirostat_tau:
-            return additive_scores(self.sampler, logits, state)[:, :token_count]
+        if self.sampler.mirostat_tau:
+            return self._with_mirostat(logits, state, ids)[:, :token_count]
+        return additive_scores(self.sampler, logits, state)[:, :token_count]
 
-        # transformers reorders beams. With an assistant model, it also tries tokens ahead and then goes back.
-        # So each row finds its state by its text, and not by its place or by the last call.
+    def _with_mirostat(self, logits: Tensor, state: SamplerState, ids: Tensor) -> Tensor:
+        """Each row finds its cut-off by its text, and not by its place or by the last call.
+
+        That is because transformers reorders beams. With an assistant model, it also tries tokens ahead and goes back.
+        """
         texts = [tuple(row) for row in ids.tolist()]
         for row, text in enumerate(texts):
             if len(text) != self.prompt_length and (step := self._step_after.get(text[:-1])):
@@ -117,10 +123,9 @@ class Processor:
         for text, mu, probs in zip(texts, state.mu, scores.softmax(-1), strict=True):
             self._step_after.pop(text, None)
             self._step_after[text] = _Step(mu, probs)
-        self._step_after = dict(
-            list(self._step_after.items())[-TEXTS_REMEMBERED - 2 * len(self.untyped) * len(texts) :]
-        )
-        return scores[:, :token_count]
+        remembered = TEXTS_REMEMBERED + 2 * len(self.untyped) * len(texts)
+        self._step_after = dict(list(self._step_after.items())[-remembered:])
+        return scores
 
 
 @lru_cache(2)
@@ -144,7 +149,7 @@ class _Step(NamedTuple):
         return state.mu[0]
 
 
-def call_bare(sampler: "Sampler", input_ids: Tensor, scores: Tensor) -> Tensor:
+def call_as_logits_processor(sampler: "Sampler", input_ids: Tensor, scores: Tensor) -> Tensor:
     """Serves `generate(logits_processor=[sampler])`, and direct calls of a sampler.
 
     A processor is only given ids and scores. So this looks up the call stack for transformers' `generate`, and reads
@@ -158,7 +163,7 @@ def call_bare(sampler: "Sampler", input_ids: Tensor, scores: Tensor) -> Tensor:
         _current.config, _current.processors = config, {}
     processors = vars(_current).setdefault("processors", {})
     if id(sampler) not in processors:
-        if len(processors) > 8:
+        if len(processors) > SAMPLERS_REMEMBERED:
             processors.clear()
         processors[id(sampler)] = _inside_generate(sampler, variables) if variables else Processor(sampler, [0], None)
     result = processors[id(sampler)](input_ids, scores)
@@ -177,9 +182,6 @@ def _refuse_an_unasked_top_k(variables: Mapping[str, Any], scores: Tensor) -> No
         )
 
 
-_current = threading.local()  # the processors of the generation that this thread is running
-
-
 def _inside_generate(sampler: "Sampler", variables: Mapping[str, Any]) -> Processor:
     model, config, arguments = variables["self"], variables["generation_config"], variables["kwargs"]
     for name, off in (ALWAYS | WHEN_DRAWING if config.do_sample else ALWAYS).items():
@@ -192,7 +194,7 @@ def _inside_generate(sampler: "Sampler", variables: Mapping[str, Any]) -> Proces
     padding = _padding_of(variables["model_kwargs"].get("attention_mask"))
     padding = padding * (len(ids) // len(padding))
     # The export of a prose run names an ordinary token as its start token. In a prompt, that token was typed.
-    is_prose = getattr(model.config, "minigpt", {"end": 0})["end"] is None
+    is_prose = hasattr(model.config, "minigpt") and model.config.minigpt["end"] is None
     has_prompt = variables["inputs"] is not None or arguments.get("input_ids") is not None
     start = None if is_prose and has_prompt else config.bos_token_id
     untyped = [count + (row[count] == start) for row, count in zip(ids.tolist(), padding, strict=True)]

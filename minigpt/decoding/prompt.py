@@ -17,6 +17,8 @@ from minigpt.interfaces import Framing, Model, Tokenizer
 
 @dataclass(frozen=True)
 class Prompt:
+    """The ids that the model reads first. For the text `the ki`, `ids` may spell `the`, and `tail` is then ` ki`."""
+
     ids: list[int]
     tokenizer: Tokenizer
     ends: tuple[int, ...] = ()
@@ -51,8 +53,8 @@ def own_prompt(text: str, tokenizer: Tokenizer, framing: Framing, model: Model |
     prompt = _framed(typed, tokenizer, framing)
     if not typed or not model:
         return prompt
-    ids, tail = _likeliest_reading(prompt.ids, list(framing.lead_in), tokenizer, model)
-    return replace(_framed(ids[prompt.lead_in :], tokenizer, framing), tail=tail) if tail else prompt
+    ids, tail = _likeliest_reading(typed, list(framing.lead_in), tokenizer, model)
+    return replace(_framed(ids, tokenizer, framing), tail=tail) if tail else prompt
 
 
 def _framed(typed: list[int], tokenizer: Tokenizer, framing: Framing) -> Prompt:

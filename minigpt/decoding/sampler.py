@@ -232,6 +232,10 @@ class Sampler:
         """How many texts are written for each sample."""
         return self.num_beams * self.best_of * (self.particles or (1 if self.power == 1 else options.PARTICLES))
 
+    def texts_for(self, samples: int) -> int:
+        """Returns how many texts are held or written for this many samples. Beam search runs only once for all."""
+        return max(samples, self.width) if self.search == "num_beams" else samples * self.width
+
     @property
     def is_constrained(self) -> bool:
         return "constraint" in self.stages
@@ -262,7 +266,7 @@ class Sampler:
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         """A sampler is also a logits processor for transformers. It returns scores (B, V) whose softmax is `probs`."""
-        return processor.call_bare(self, input_ids, scores)
+        return processor.call_as_logits_processor(self, input_ids, scores)
 
     def __repr__(self) -> str:
         fields = self.setting | ({"custom": self.custom} if self.custom else {})

@@ -1,7 +1,7 @@
 """Starts a model's token embeddings from the training text's pairs of tokens, which saves about a fifth of the steps.
 
-Tokens that are followed by the same tokens start out alike, and so do those that follow the same tokens. The matrix
-behind this is the pointwise mutual information, log P(next | token) / P(next), as in Levy and Goldberg (2014).
+Two tokens get similar embeddings if they have similar neighbours. The matrix behind this is the pointwise mutual
+information, log(P(next | token) / P(next)), as in Levy and Goldberg (2014).
 Shape letters: V vocabulary, R rank.
 """
 
@@ -18,17 +18,17 @@ from minigpt.models.gpt import MiniGPT
 
 MOST_PAIRS = 2_000_000
 SMOOTHING = 30  # each token counts as if it had been seen this many more times, followed by average tokens
-NOISE = 0.4  # of the random embedding stays, so that no two tokens are the same
+RANDOM_SHARE = 0.4  # this share of the random embedding stays, so that no two tokens are the same
 
 
 @torch.no_grad()
 def start_from_bigrams(model: MiniGPT, ids: NDArray[Any], seed: int) -> None:
-    """Half of each embedding says what follows the token, and the other half says what it follows."""
+    """Changes the embeddings in place. Half of each one describes the next tokens, and half the previous ones."""
     V, width = model.tokens.weight.shape
     left, values, right = singular_vectors(MutualInformation(ids, V), min(V, width // 2), seed)
     halves = [F.normalize(side * values.sqrt()) for side in (left, right)]  # each (V, R)
     vectors = F.pad(torch.cat(halves, dim=1), (0, width - 2 * len(values)))
-    model.tokens.weight.mul_(NOISE).add_(F.normalize(vectors) * width**0.5)
+    model.tokens.weight.mul_(RANDOM_SHARE).add_(F.normalize(vectors) * width**0.5)
 
 
 class MutualInformation:

@@ -1,4 +1,13 @@
-"""What every kind of run has, and what each kind must fill in. run.py builds the public methods on this."""
+"""What every kind of run has, and what each kind must fill in. run.py builds the public methods on this.
+
+BaseRun
+└── Run                   run.py: the public methods
+    ├── OwnTokensRun      own_tokens.py: a run with our own tokenizer
+    │   └── TrainedRun    trained.py: a checkpoint
+    └── TransformersRun   pretrained.py: a run whose model transformers loaded
+        ├── PretrainedRun     a model with a tokenizer of transformers'
+        └── ExportedRun       an export of ours, which is an OwnTokensRun too
+"""
 
 import copy
 from abc import ABC, abstractmethod
@@ -64,11 +73,11 @@ class BaseRun(ABC):
         limit = Length(characters=length, stops=self.stops(stop))
         sampler = Sampler() if sampler is None else sampler
         writer = Writer(self.as_model(), self.prepare(prompt), sampler, limit, seed, stride)
-        limits.check("characters in all samples", max(samples, sampler.width) * length, least=0)
+        limits.check("characters in all samples", sampler.texts_for(samples) * length, least=0)
         return writer
 
     def samplers_from(self, settings: Samplers | None) -> list[Sampler]:
-        """Returns the samplers that settings stand for with this model. None stands for the run's own."""
+        """Turns settings into `Sampler`s. Given None, it returns `self.samplers`."""
         return self.samplers if settings is None else samplers_from(settings, self.generation_config)
 
     def stops(self, stop: str | Sequence[str] | None) -> list[str]:
@@ -90,12 +99,13 @@ class BaseRun(ABC):
         return twin
 
     def prepare(self, prompt: str | None = None) -> Prompt:
-        """Returns the prompt as the model is given it. None stands for the run's own."""
+        """Checks a prompt and encodes it for the model. Given None, it uses `self.prompt`."""
         text = self.prompt if prompt is None else prompt
         limits.check_type("prompt", text, str)
         return self.encode_prompt(text)
 
     def trail(self, prompt: str | None = None, stop: str | Sequence[str] | None = None) -> Trail:
+        """Returns a `Trail`, which gives the logits after the prompt and after any tokens that follow it."""
         return Trail(self.as_model(), self.prepare(prompt), self.stops(stop))
 
     @property
@@ -135,7 +145,8 @@ class BaseRun(ABC):
         """Returns `model` as it is now, with any hooks, behind the `Model` interface."""
 
     @abstractmethod
-    def encode_prompt(self, text: str) -> Prompt: ...
+    def encode_prompt(self, text: str) -> Prompt:
+        """Returns a prompt's ids, with any start tokens that this kind of model needs."""
 
     @abstractmethod
     def continuation(self, prompt: str, text: str) -> tuple[Prompt, list[int]]:
@@ -147,7 +158,7 @@ class BaseRun(ABC):
 
     @abstractmethod
     def windows(self, text: str) -> Validation:
-        """Returns a text as windows that predict each of its tokens but the first."""
+        """Returns a text as windows that predict its tokens. The first is left out if nothing comes before it."""
 
     @abstractmethod
     def files(self) -> list[Path]:

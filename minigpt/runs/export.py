@@ -1,8 +1,8 @@
 """Writes a modern MiniGPT as a folder that transformers loads as its own NanoChatForCausalLM.
 
-transformers needs a few tokens that the model lacks. They must never be written, and the model has no biases to forbid
-them with. So every token's vector gets a few more dimensions, which hold a faint constant that only their logits read,
-with weights of -inf.
+transformers needs a few tokens that the model lacks, such as one for padding. The model must never write them, and it
+has no bias that could forbid them. So each head gets one more dimension, which always holds a tiny positive number.
+The added tokens' output weights are -inf in those dimensions, so their logits are -inf. All other weights there are 0.
 """
 
 import json
@@ -89,29 +89,29 @@ def _weights(model: MiniGPT, added_tokens: int) -> dict[str, Tensor]:
     C, H, ours = model.shape.width, model.shape.heads, model.state_dict()
     growth = ((C + H) / C) ** 0.5  # of a normalised vector, now that its mean is over more dimensions
 
-    def reads(weight: Tensor) -> Tensor:
+    def pad_inputs(weight: Tensor) -> Tensor:
         return F.pad(weight / growth, (0, H))
 
-    def writes(weight: Tensor) -> Tensor:
+    def pad_outputs(weight: Tensor) -> Tensor:
         return F.pad(weight * growth, (0, 0, 0, H))
 
-    def halves(weight: Tensor) -> Tensor:
-        """MiniGPT turns neighbours (a, b). transformers keeps all b in a head's first half and all a in its second."""
+    def reorder_for_rotary(weight: Tensor) -> Tensor:
+        """MiniGPT rotates neighbours (a, b). transformers keeps all b in a head's first half, and all a after them."""
         return weight.view(H, -1, 2, C).flip(2).transpose(1, 2).flatten(0, 2)
 
     embeddings = torch.cat((ours["tokens.weight"], ours["tokens.weight"].mean(0).expand(added_tokens, C)))
-    head = F.pad(reads(ours["head.weight"]), (0, 0, 0, added_tokens))
+    head = F.pad(pad_inputs(ours["head.weight"]), (0, 0, 0, added_tokens))
     head[-added_tokens:, C:] = -math.inf
     theirs = {"model.embed_tokens": F.pad(embeddings, (0, H), value=FAINT), "lm_head": head}
     for i in range(model.shape.layers):
         q, k, v = ours[f"blocks.{i}.attention.qkv.weight"].chunk(3)
         layer = {
-            "self_attn.q_proj": reads(halves(q)),
-            "self_attn.k_proj": reads(halves(k)),
-            "self_attn.v_proj": reads(v),
-            "self_attn.o_proj": writes(ours[f"blocks.{i}.projection.weight"]),
-            "mlp.fc1": reads(ours[f"blocks.{i}.up.weight"]),
-            "mlp.fc2": writes(ours[f"blocks.{i}.down.weight"]),
+            "self_attn.q_proj": pad_inputs(reorder_for_rotary(q)),
+            "self_attn.k_proj": pad_inputs(reorder_for_rotary(k)),
+            "self_attn.v_proj": pad_inputs(v),
+            "self_attn.o_proj": pad_outputs(ours[f"blocks.{i}.projection.weight"]),
+            "mlp.fc1": pad_inputs(ours[f"blocks.{i}.up.weight"]),
+            "mlp.fc2": pad_outputs(ours[f"blocks.{i}.down.weight"]),
         }
         theirs |= {f"model.layers.{i}.{name}": weight for name, weight in layer.items()}
     return {f"{name}.weight": weight.cpu() for name, weight in theirs.items()}

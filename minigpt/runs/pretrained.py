@@ -67,6 +67,8 @@ class ExportedRun(TransformersRun, OwnTokensRun):
 
 
 class PretrainedRun(TransformersRun):
+    """Someone else's model, with its own tokenizer. The *prefix* is what that tokenizer puts before every text."""
+
     tokenizer: PretrainedTokenizer
     scored_length = 24
 
@@ -88,7 +90,7 @@ class PretrainedRun(TransformersRun):
         return Pretrained(self.model, len(self.tokenizer), self.tokenizer.prefix)
 
     def encode_prompt(self, text: str) -> Prompt:
-        """Splits the prompt as transformers does. With no prefix, an empty prompt becomes the start token."""
+        """Splits the prompt as transformers does. If there is no prefix, an empty prompt becomes the start token."""
         if self.chat:
             ids = self.tokenizer.encode(self._in_chat_template(text), start=False)
         else:
@@ -123,7 +125,7 @@ class PretrainedRun(TransformersRun):
 
     def _encode_after(self, before: str, text: str) -> list[int]:
         """Some tokenizers put a space before a text that stands alone, so the text is encoded after something."""
-        for context in (before, "\n\0"):
+        for context in (before, "\n\0"):  # if the text joins the last token of `before`, no token joins a NUL
             context_ids, both = (self.tokenizer.encode(each, start=False) for each in (context, context + text))
             if both[: len(context_ids)] == context_ids:
                 return both[len(context_ids) :]

@@ -34,7 +34,7 @@ from minigpt.support.display import show_typed
 
 
 class Run(BaseRun):
-    """`minigpt.load` returns one of these. docs/python.md describes its methods."""
+    """A run is a model with its tokenizer, as `minigpt.load` returns it. docs/python.md describes its methods."""
 
     def generate(
         self,
@@ -153,8 +153,7 @@ class Run(BaseRun):
         """
         samplers = self.samplers_from(samplers)
         limits.check_whole("rows", rows, least=1)
-        if draws is None:
-            draws = 2000 if self.language else 200 if self.parameter_count < 10**7 else 16
+        draws = self._affordable_draws if draws is None else draws
         if length is None:
             has_pattern = any(sampler.has_pattern for sampler in samplers)
             length = 32 if stop or has_pattern or self.prepare(prompt).ends else 8
@@ -171,6 +170,13 @@ class Run(BaseRun):
                     "The truth knows no constraint. To condition it, divide by its sum over the matches."
                 )
         return whole
+
+    @property
+    def _affordable_draws(self) -> int:
+        """How many whole texts this model can write per setting in a few seconds."""
+        if self.language:
+            return 2000
+        return 200 if self.parameter_count < 10**7 else 16
 
     def score(
         self,
@@ -227,15 +233,20 @@ class Run(BaseRun):
     def log_probs(self, text: str, prompt: str | None = None) -> list[tuple[str, float]]:
         """Returns each token of the text, with its log-probability after the prompt.
 
-        With no prompt, it starts from the second token. `prompt=""` scores all of them, from the start of a text.
+        With no prompt, the tokens are those that `loss` scores. `prompt=""` scores all of them, from a text's start.
         """
         limits.check_type("text", text, str)
+        return self._log_probs_in_windows(text) if prompt is None else self._log_probs_after(prompt, text)
+
+    def _log_probs_after(self, prompt: str, text: str) -> list[tuple[str, float]]:
+        given, ids = self.continuation(prompt, text)
+        tokens = [self.tokenizer.tokens[token] for token in ids]
+        if tokens:
+            tokens[0] = tokens[0].removeprefix(given.tail)  # the prompt already holds this part of the first token
+        return list(zip(tokens, log_probs_after(self.as_model(), given, ids), strict=True))
+
+    def _log_probs_in_windows(self, text: str) -> list[tuple[str, float]]:
         model = self.as_model()
-        if prompt is not None:
-            given, ids = self.continuation(prompt, text)
-            texts = [self.tokenizer.tokens[token] for token in ids]
-            texts[:1] = [first.removeprefix(given.tail) for first in texts[:1]]
-            return list(zip(texts, log_probs_after(model, given, ids), strict=True))
         pairs: list[tuple[str, float]] = []
         for batch in self.windows(text).batches(vocabulary=len(self.tokenizer)):
             counts, targets = batch.weights > 0, batch.targets.long()

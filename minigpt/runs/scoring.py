@@ -12,7 +12,7 @@ from minigpt.scores.estimating import mean_of_results
 from minigpt.scores.moments import Means
 from minigpt.scores.whole_text import Progress, TextScorer, usual_texts
 
-SEEDS_APART = 2**20  # between prompts, so that they share no random numbers with the next run's
+SEEDS_APART = 2**20  # `score` gives its i-th run the seed + i, so the seeds of the prompts must be far apart
 
 
 class RunScorer:
@@ -36,7 +36,7 @@ class RunScorer:
         if truth and list(truth.tokenizer.tokens) != list(run.tokenizer.tokens):
             raise InputError(f"{run.path} and {truth.path} have different tokens, so one cannot be the other's truth.")
         if windows is not None and (truth or not run.language):
-            raise InputError("--windows is for a language's own truth. Here, every score is over the same texts.")
+            raise InputError("--windows works only for a run on a language, without --truth. Leave it out.")
         self.may_take_fewer = texts is None
         if texts is None:
             texts = usual_texts(run.parameter_count, len(run.tokenizer), self.length, len(samplers))
@@ -56,17 +56,19 @@ class RunScorer:
         if run.language and not self.truth:
             run.language.truth_after(prompt.ids)  # this refuses a prompt that the language cannot produce
         truth = self.truth.as_model() if self.truth else run.language
-        scorer = TextScorer(truth, prompt, self.length, self.texts, seed, bool(self.truth), self.may_take_fewer)
+        scorer = TextScorer(
+            truth, prompt, self.length, self.texts, seed, per_token=bool(self.truth), may_take_fewer=self.may_take_fewer
+        )
 
-        on_corpus, each_on_corpus = self._corpus_scores
-        each_in_samples = self._no_scores if self.truth else run.sample_scores(self.samplers, prompt, seed)
-        on_texts, each_on_texts = scorer(run.as_model(), self.samplers, progress)
+        model_on_corpus, samplers_on_corpus = self._corpus_scores
+        samplers_in_samples = self._no_scores if self.truth else run.sample_scores(self.samplers, prompt, seed)
+        model_on_texts, samplers_on_texts = scorer(run.as_model(), self.samplers, progress)
         rows = [
             {
                 "label": sampler.label,
-                **each_on_texts[place],
-                **each_on_corpus[place],
-                **each_in_samples[place],
+                **samplers_on_texts[place],
+                **samplers_on_corpus[place],
+                **samplers_in_samples[place],
                 "texts": scorer.texts_for(sampler),
                 "conditioned": sampler.is_constrained and truth is not None,
             }
@@ -78,8 +80,8 @@ class RunScorer:
             "texts": self.texts,
             "truth": self.truth and str(self.truth.path),
             **dict.fromkeys(("entropy", "loss", "floor", "kl")),
-            **on_texts,
-            **on_corpus,
+            **model_on_texts,
+            **model_on_corpus,
             "samplers": rows,
         }
 

@@ -29,8 +29,14 @@ from minigpt.scores.per_token import TokenScorer
 from minigpt.searches.writing import Writer
 from minigpt.support.display import show_argument
 
+# `repeated` and `copied` are measured on this many samples, with room for at least this many characters.
+INSPECTED_SAMPLES, INSPECTED_ITEMS = 8, 256
+INSPECTED_LENGTH = 256
+
 
 class TrainedRun(OwnTokensRun):
+    """A run that `minigpt-train`, or a Trainer of the user's own, saved as a checkpoint."""
+
     model: MiniGPT
 
     def __init__(self, path: Path, checkpoint: dict[str, Any]) -> None:
@@ -70,8 +76,8 @@ class TrainedRun(OwnTokensRun):
     def sample_scores(self, samplers: Sequence[Sampler], prompt: Prompt, seed: int) -> list[Means]:
         if self.language:
             return super().sample_scores(samplers, prompt, seed)
-        count = 256 if self.is_list else 8
-        length = Length(max(256, self.sample_length))
+        count = INSPECTED_ITEMS if self.is_list else INSPECTED_SAMPLES
+        length = Length(max(INSPECTED_LENGTH, self.sample_length))
         writers = [Writer(self.as_model(), prompt, sampler, length, seed) for sampler in samplers]
         texts = [[sample.text for sample in writer.write(count)] for writer in writers]
         return [dict(each.scores) for each in inspect_samples(texts, self._text, prompt)]
@@ -96,8 +102,13 @@ class TrainedRun(OwnTokensRun):
 
     def same_run(self, other: "TrainedRun") -> bool:
         """Whether the two are checkpoints of one run, or copies of one checkpoint."""
-        ours, theirs = ({name for name in run._about.get("logs", ()) if "tfevents" in name} for run in (self, other))
-        return bool(ours & theirs) or all(map(torch.equal, self.model.parameters(), other.model.parameters()))
+        share_a_log = bool(self._event_files & other._event_files)
+        return share_a_log or all(map(torch.equal, self.model.parameters(), other.model.parameters()))
+
+    @property
+    def _event_files(self) -> set[str]:
+        """The names of the run's TensorBoard logs, which no other run's logs have."""
+        return {name for name in self._about.get("logs", ()) if "tfevents" in name}
 
     def files(self) -> list[Path]:
         text = self._about["text"] or {}

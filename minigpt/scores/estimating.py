@@ -27,11 +27,16 @@ def whole_text_scores(sampled: Moments, true: Moments | None, setting: int, leng
     for name, side, cause in (("valid", sampled, "truth_forbids"), ("covered", true, "sampler_cuts")):
         if not sampled.mean(setting, cause) + true.mean(setting, cause):
             scores |= {name: 1.0, f"{name}_se": 0.0}
-        elif length > 1:  # a share that no text, or every text, counts towards is only known to within about 3/N
-            scores[f"{name}_se"] = max(side.error(setting, name), 1 / side.count)
+        elif length > 1:
+            scores[f"{name}_se"] = error_of_a_share(side.error(setting, name), side.count)
     if length > 1 and _valid_texts(sampled, setting) < min(FEWEST_VALID, sampled.count - 0.5):
         scores["surprise_se"] = None
     return scores
+
+
+def error_of_a_share(measured: float, texts: int) -> float:
+    """If none of N texts counts towards a share, or all do, their spread is 0. The error is still about 1/N."""
+    return max(measured, 1 / texts)
 
 
 def _valid_texts(sampled: Moments, setting: int) -> float:
@@ -42,6 +47,8 @@ def _valid_texts(sampled: Moments, setting: int) -> float:
 
 def mean_of_results(results: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """Returns the mean of several results of `run.score`, such as one per run or one per prompt."""
+    if len(results) == 1:
+        return dict(results[0])
     rows = [across_runs(each) for each in zip(*(result["samplers"] for result in results), strict=True)]
     return across_runs(results) | {"samplers": rows}
 

@@ -1,4 +1,4 @@
-"""The scores of a setting that has a constraint, or that searches. docs/scores.md defines each score.
+"""The scores of a setting with a constraint, best-of-N or particles. docs/scores.md defines each score.
 
 Under a constraint C, the truth is P(x | C) = P(x) / Z, where Z is the true probability that a text satisfies C.
 Z is found by importance sampling: texts are drawn from R, the truth with the constraint as a mask, and each has the
@@ -19,7 +19,7 @@ from minigpt.limits import InputError
 from minigpt.scores import definitions
 from minigpt.scores.definitions import NEVER
 from minigpt.scores.drawing import Policy, Reader
-from minigpt.scores.estimating import FEWEST_VALID
+from minigpt.scores.estimating import FEWEST_VALID, error_of_a_share
 from minigpt.scores.moments import Means, Moments, undefined
 from minigpt.scores.names import OF_TEXTS
 from minigpt.searches.writing import Writer
@@ -51,7 +51,7 @@ def steered_scores(writer: Writer, truth: Truth | None, count: int) -> Means:
     # Here the setting is no search, so it has a constraint, and the truth's texts were drawn above.
     is_writable = _follow(writer, true_samples)[0] > NEVER
     scores |= _moments({"covered": weights * is_writable, "z": weights}).ratio(0, "covered", "z")
-    scores["covered_se"] = max(scores["covered_se"] or 0, 1 / count)
+    scores["covered_se"] = error_of_a_share(scores["covered_se"] or 0, count)
     return scores | _text_tv((log_p - log_z - log_q).exp().nan_to_num(nan=0), z_error)
 
 
@@ -74,8 +74,8 @@ def _valid_and_surprise(log_p: Tensor, tokens: Tensor, z_error: float, is_certai
     is_valid = log_p > NEVER
     moments = _moments({"valid": is_valid, "surprise": torch.where(is_valid, -log_p, 0), "length": tokens * is_valid})
     scores = moments.means(0, "valid") | moments.ratio(0, "surprise", "length")
-    if not is_certain:  # a share that no text, or every text, counts towards is only known to within about 3/N
-        scores["valid_se"] = max(moments.error(0, "valid"), 1 / len(log_p))
+    if not is_certain:
+        scores["valid_se"] = error_of_a_share(moments.error(0, "valid"), len(log_p))
     if scores["surprise_se"] is not None:
         error = math.hypot(scores["surprise_se"], z_error * moments.mean(0, "valid") / moments.mean(0, "length"))
         scores["surprise_se"] = error if is_certain or is_valid.sum() >= FEWEST_VALID else None

@@ -130,6 +130,7 @@ def test_output_survives_a_cp1252_pipe_and_a_reader_that_leaves(text_run):
         ("sample ABC --length 999999999999", "past the limit"),
         ("sample ABC --samples 999999999", "past the limit"),
         ("sample ABC --samples 99999 --length 99999", "past the limit"),
+        ("sample ABC --samples 1000 --best_of 1000", "past the limit"),
         ("sample ABC --seed -2", "seed must be"),
         ("sample ABC --stride 9", "at most the model's context"),
         ("sample ABC --device tpu", "not available"),

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -12,7 +13,7 @@ import yaml
 
 import minigpt
 import train as train_command
-from tests.conftest import SHORT, SMALL_MODEL, files_in, train
+from tests.conftest import SHORT, SMALL_MODEL, files_in, made_up_text, train
 from tests.runs import differences, events
 from tests.soak import TRAIN
 from training import machine
@@ -286,3 +287,16 @@ def test_the_first_weights_do_not_depend_on_the_global_random_state(monkeypatch)
     monkeypatch.setattr(torch.nn.Linear, "reset_parameters", as_another_thread_might)
     train(*SHORT, "--run_dir", "disturbed")
     assert differences("calm", "disturbed") == []
+
+
+def test_the_batch_shrinks_only_if_the_context_grows_for_records(printed_config):
+    Path("a.jsonl").write_text("".join(json.dumps({"text": made_up_text(100, seed)}) + "\n" for seed in range(200)))
+    flags = ["--text", "a.jsonl", "--data.steps_per_epoch", 9]
+    grown, kept = printed_config(*flags), printed_config(*flags, "--model.context", 64)
+    assert grown["model"]["context"] > 64
+    assert grown["data"]["batch_size"] < kept["data"]["batch_size"] == 32
+
+
+def test_only_a_language_that_its_last_token_decides_gets_one_layer(printed_config):
+    layers = [printed_config("--language", name)["model"]["layers"] for name in ("long-tail", "mess3", "fruit")]
+    assert layers == [1, 3, 3]

@@ -30,9 +30,15 @@ def note_on(engine: Engine, sampler: "Sampler", asked: Values, fields: Values, f
     if inherited:
         sentences.append(f"The model's generation_config.json gave {', '.join(inherited)}.")
     if given_in_vain := [name for name in ignored if asked[name] is not None]:
-        reason = "without do_sample" if "do_sample" in engine.defaults else "in this setting"
+        reason = _why_ignored(engine, sampler)
         sentences.append(f"{engine.name} ignores {', '.join(given_in_vain)} {reason}.")
     return " ".join(sentences)
+
+
+def _why_ignored(engine: Engine, sampler: "Sampler") -> str:
+    if "do_sample" in engine.defaults:
+        return "without do_sample"
+    return "with Mirostat" if sampler.mirostat_tau else "since its list of samplers leaves that out"
 
 
 def _is_ignored(stage: str, value: float | None, fields: Values) -> bool:

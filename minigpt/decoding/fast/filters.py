@@ -1,4 +1,4 @@
-"""The filters that sort, and the draw, without sorting or summing all of a large vocabulary.
+"""Fast forms of top-k, top-p, typical-p, top-h and the draw. They avoid sorting or summing a large vocabulary.
 
 Each takes and returns whole rows of logits, as its plain form does. They work in NumPy, which compares and sorts plain
 numbers many times faster than PyTorch does on a CPU.
@@ -95,7 +95,7 @@ def _keep_only(logits: Tensor, kept: Iterable[Row]) -> Tensor:
 
 
 def _highest(row: Row, k: int) -> Row:
-    """Returns the ids of the k highest values, in ascending order."""
+    """Returns the ids of the k highest values. The lowest id comes first."""
     if k == 1:
         return np.array([row.argmax()])
     if k >= len(row):
@@ -139,7 +139,10 @@ def _best_by_score(scores: Row, probs: Row, p: float) -> Row:
 
 
 def _place_of(weights: Row, mass: float, side: Literal["left", "right"] = "right", is_share: bool = False) -> int:
-    """Returns `searchsorted(cumsum(weights), mass)`, by summing whole blocks first. It never lands on a weight of 0."""
+    """Returns `searchsorted(cumsum(weights), mass)`, by summing whole blocks first. It never lands on a weight of 0.
+
+    With `is_share`, the mass is given as a share of all the weights.
+    """
     sums = _block_sums(weights).cumsum(dtype=np.float64)
     mass = min(mass * sums[-1] if is_share else mass, sums[-1] * (1 - 1e-15))
     block = int(sums.searchsorted(mass, side))

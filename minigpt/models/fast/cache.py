@@ -1,6 +1,10 @@
-"""Makes transformers' cache of keys and values copy less. In a large batch, copying takes as long as the model does."""
+"""Makes transformers' cache of keys and values copy less. In a large batch, copying takes as long as the model does.
 
-from functools import cache
+Each layer of the cache gets a subclass. Its keys and values are views of larger buffers, here called rooms, so tokens
+and rows can be added in place.
+"""
+
+import functools
 from typing import Any
 
 import torch
@@ -41,7 +45,7 @@ def _is_ordinary(cache: Any) -> bool:
     return all(type(layer).__name__ == "DynamicLayer" and layer.is_initialized for layer in layers)
 
 
-@cache
+@functools.cache
 def _with_room(layer_class: type) -> type:
     """The subclass keeps the name, by which the plain code knows an ordinary layer."""
     return type(layer_class.__name__, (layer_class,), {"update": _update, "key_room": None, "value_room": None})

@@ -1,54 +1,80 @@
 """Generation on a CPU: a MiniGPT's last logits, in as few calls as possible.
 
-With one new token, the time goes into calling PyTorch and not into arithmetic. So this is `MiniGPT.forward` laid flat,
-in place, with all that is constant prepared once, and with a cache that is allocated once.
+With one new token, the time goes into calling PyTorch and not into arithmetic. So this file repeats `MiniGPT.forward`
+without its modules. It works in place, prepares its constants once, and allocates its cache once.
 """
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
+from types import NoneType
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
-from minigpt.models import adapters
+from minigpt.models import adapters, gpt
 from minigpt.models.fast import kernels
 from minigpt.models.fast.layers import is_untouched
-from minigpt.models.fast.products import Product
+from minigpt.models.fast.linear import FastLinear
 from minigpt.models.gpt import RMS_EPSILON, MiniGPT
 from minigpt.support.fast_paths import replaces
 
-MODERN = [f"{layer}.weight" for layer in ("attention.qkv", "projection", "up", "down")]
-CLASSIC = ["attention.qkv.weight"]
-CLASSIC += [f"{layer}.{part}" for layer in ("attention_norm", "up", "down", "ffn_norm") for part in ("weight", "bias")]
-MANY_TOKENS = 64
+# The layers that this file stands in for. For each kind, these are their names in the model, or in each block.
+Layout = Mapping[type, Sequence[str]]
+MODERN_MODEL: Layout = {nn.Embedding: ["tokens"], gpt.RMSNorm: ["norm"], nn.Linear: ["head"]}
+CLASSIC_MODEL: Layout = {nn.Embedding: ["tokens", "positions"], nn.Linear: ["head"]}
+MODERN_BLOCK: Layout = {
+    gpt.SelfAttention: ["attention"],
+    nn.Linear: ["attention.qkv", "projection", "up", "down"],
+    gpt.RMSNorm: ["norm", "attention.norm"],
+    gpt.Rotary: ["attention.rotary"],
+    nn.Softmax: ["attention.softmax"],
+    gpt.SquaredReLU: ["activation"],
+}
+CLASSIC_BLOCK: Layout = {
+    gpt.SelfAttention: ["attention"],
+    nn.Linear: ["attention.qkv", "up", "down"],
+    nn.LayerNorm: ["attention_norm", "ffn_norm"],
+    NoneType: ["attention.rotary"],
+    nn.Softmax: ["attention.softmax"],
+}
+MANY_TOKENS = 64  # in more tokens than this, it pays to look for repeated ones
 
 
 @replaces(adapters.new_kv_cache)
-def new_decoder(model: MiniGPT) -> "Decoder | None":
-    """It suits only a model that is as it was built. People ablate with hooks, pruning and layers of their own."""
+def new_fast_cache(model: MiniGPT) -> "FastCache | None":
+    """Returns None if the model has hooks, pruning or replaced layers, as in an ablation. The plain code then runs."""
     if not all(is_untouched(module) and not module.training for module in model.modules()):
         return None
-    names = sorted(MODERN if model.modern else CLASSIC)
-    as_built = all(sorted(dict(block.named_parameters())) == names for block in model.blocks)
+    in_model, in_block = (MODERN_MODEL, MODERN_BLOCK) if model.modern else (CLASSIC_MODEL, CLASSIC_BLOCK)
+    if not _has_layers(model, in_model) or not all(_has_layers(block, in_block) for block in model.blocks):
+        return None
     in_float32 = model.head.weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return Decoder(model) if as_built and in_float32 and model.head.weight.is_cpu else None
+    return FastCache(model) if in_float32 and model.head.weight.is_cpu else None
 
 
-class Decoder:
-    """This is a `Cache` that holds the model's weights too. Shape letters are as in gpt.py."""
+def _has_layers(module: nn.Module, layout: Layout) -> bool:
+    return all(isinstance(attrgetter(name)(module), kind) for kind, names in layout.items() for name in names)
+
+
+class FastCache:
+    """This is a `Cache` that computes the model's layers itself. Shape letters are as in gpt.py."""
 
     def __init__(self, model: MiniGPT) -> None:
         self.model = model
         self.heads = model.shape.heads
         self.embeddings = model.tokens.weight.detach()
-        self.head = Product(model.head.weight, model.head.bias)
-        self.blocks = [(_modern_layers if model.modern else _classic_layers)(block) for block in model.blocks]
+        self.head = FastLinear(model.head)
+        layers_of = _modern_layers if model.modern else _classic_layers
+        self.blocks: list[Any] = [layers_of(block) for block in model.blocks]
         self.length = 0
         self._allocate(batch=1)
         if model.modern:
             rotary: Any = model.get_submodule("blocks.0.attention.rotary")
-            turn = torch.complex(rotary.cos, rotary.sin)
-            self.rotations = torch.stack((turn, turn, torch.ones_like(turn)), dim=1).unsqueeze(2)  # of q, k and v
+            rotation = torch.complex(rotary.cos, rotary.sin)
+            no_rotation = torch.ones_like(rotation)
+            self.rotations = torch.stack((rotation, rotation, no_rotation), dim=1).unsqueeze(2)  # of q, k and v
             self.gains: dict[torch.Size, Tensor] = {}
             self.norm = self._quick_norm if kernels.has_weight_norm() else _exact_norm
 
@@ -87,8 +113,10 @@ class Decoder:
         rotations = self.rotations.narrow(0, self.length, T)  # (T, 3, 1, D / 2)
         h, x = self._first_inputs(ids.reshape(-1))
         for number, (qkv, projection, up, down) in enumerate(self.blocks):
-            x = (self._normalised_qk(qkv(norm(h))) if number else x).view(B, T, 3, H, -1)
-            x.view(torch.complex64).mul_(rotations)  # a turn keeps a vector's length, so it may follow the norm
+            if number > 0:
+                x = self._normalised_qk(qkv(norm(h)))
+            x = x.view(B, T, 3, H, -1)
+            x.view(torch.complex64).mul_(rotations)  # a rotation keeps a vector's length, so it may follow the norm
             h, attended = self._attend(h, x, number)
             h = projection(attended).add_(h)
             hidden = up(norm(h)).relu_()
@@ -102,7 +130,7 @@ class Decoder:
         """
         distinct, places = ids.unique(return_inverse=True) if len(ids) > MANY_TOKENS else (ids, None)
         h = self.norm(self.embeddings.index_select(0, distinct))
-        x = self._normalised_qk(self.blocks[0][0](h))  # the block's own norm would change nothing
+        x = self._normalised_qk(self.blocks[0].qkv(h))  # the block's own norm would change nothing
         return (h, x) if places is None else (h.index_select(0, places), x.index_select(0, places))
 
     def _normalised_qk(self, x: Tensor) -> Tensor:
@@ -114,13 +142,12 @@ class Decoder:
 
     def _classic(self, ids: Tensor) -> Tensor:
         B, T = ids.shape
-        C = self.embeddings.shape[1:]
         positions = self.model.positions.weight.narrow(0, self.length, T)
         h = F.embedding(ids, self.embeddings).add_(positions).view(B * T, -1)
         for number, (qkv, attention_norm, up, down, ffn_norm) in enumerate(self.blocks):
             h, attended = self._attend(h, qkv(h).view(B, T, 3, self.heads, -1), number)
-            h = torch.layer_norm(attended.add_(h), C, *attention_norm)
-            h = torch.layer_norm(down(F.gelu(up(h))).add_(h), C, *ffn_norm)
+            h = torch.layer_norm(attended.add_(h), *attention_norm)
+            h = torch.layer_norm(down(F.gelu(up(h))).add_(h), *ffn_norm)
         return self.head(h)
 
     def _attend(self, h: Tensor, qkv: Tensor, block: int) -> tuple[Tensor, Tensor]:
@@ -149,11 +176,20 @@ def _exact_norm(rows: Tensor) -> Tensor:
     return F.rms_norm(rows, rows.shape[-1:], eps=RMS_EPSILON)
 
 
-def _modern_layers(block: Any) -> tuple[Any, ...]:
-    return tuple(Product(layer.weight) for layer in (block.attention.qkv, block.projection, block.up, block.down))
+class _ModernLayers(NamedTuple):
+    qkv: FastLinear
+    projection: FastLinear
+    up: FastLinear
+    down: FastLinear
+
+
+def _modern_layers(block: Any) -> _ModernLayers:
+    return _ModernLayers(*map(FastLinear, (block.attention.qkv, block.projection, block.up, block.down)))
 
 
 def _classic_layers(block: Any) -> tuple[Any, ...]:
-    qkv, up, down = (Product(layer.weight, layer.bias) for layer in (block.attention.qkv, block.up, block.down))
-    attention_norm, ffn_norm = ((norm.weight, norm.bias) for norm in (block.attention_norm, block.ffn_norm))
-    return qkv, attention_norm, up, down, ffn_norm
+    qkv, up, down = map(FastLinear, (block.attention.qkv, block.up, block.down))
+    norms = [
+        (each.normalized_shape, each.weight, each.bias, each.eps) for each in (block.attention_norm, block.ffn_norm)
+    ]
+    return qkv, norms[0], up, down, norms[1]

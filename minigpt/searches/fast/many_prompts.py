@@ -55,7 +55,8 @@ def write_all(writers: Sequence[Writer], count: int) -> Iterator[Written]:
 def _can_join(writer: Writer, count: int) -> bool:
     model = writer.model
     fits = not isinstance(model, Pretrained) or len(writer.prompt.ids) < model.longest_padded
-    return fits and writer.length.characters > 0 and not writer.sampler.search and count <= MOST_SAMPLES
+    is_ordinary = not (writer.sampler.search or writer.stride or writer.written)
+    return fits and is_ordinary and writer.length.characters > 0 and count <= MOST_SAMPLES
 
 
 def _read(model: Truth, prompts: Sequence[Sequence[int]]) -> _SharedCache:
@@ -82,9 +83,12 @@ def _groups(writers: Sequence[Writer], count: int) -> Iterator[list[int]]:
     yield group
 
 
-class _Seat:
-    """Stands in for one writer's window. It has the three methods that `Batch` calls, and hands over the logits
-    that the shared batch has computed."""
+class _WriterInBatch:
+    """One writer's generation loop, inside the shared batch.
+
+    The loop takes this object for its `Window`. But the object runs no model: `start` and `feed` ignore their input,
+    and return the logits that the shared batch has already computed.
+    """
 
     logits: Tensor
     moves: list[Move]
@@ -108,22 +112,25 @@ class _Seat:
 
 @torch.inference_mode()
 def _write_together(model: Truth, writers: dict[int, Writer], count: int) -> Iterator[Written]:
-    """Yields each writer's samples when they have all ended. It leaves out a writer whose texts grow too long."""
+    """Yields each writer's samples when they have all ended. If they grow too long, `write_all` writes them alone."""
     prompts = list(dict.fromkeys(tuple(writer.prompt.ids) for writer in writers.values()))
-    seats = {place: _Seat(writer, count, prompts.index(tuple(writer.prompt.ids))) for place, writer in writers.items()}
+    members = {
+        place: _WriterInBatch(writer, count, prompts.index(tuple(writer.prompt.ids)))
+        for place, writer in writers.items()
+    }
     cache, logits, steps = _read(model, prompts)
     for _ in steps:
-        for place, seat in list(seats.items()):
-            seat.logits = logits[seat.rows]
-            grown = zip(seat.rows, next(seat.steps), strict=True)
-            seat.moves = [(row, sample.ids[-1]) for row, sample in grown if not sample.ending]
-            if not seat.moves:
-                yield place, seats.pop(place).samples
-        if not seats:
+        for place, member in list(members.items()):
+            member.logits = logits[member.rows]
+            grown = zip(member.rows, next(member.steps), strict=True)
+            member.moves = [(row, sample.ids[-1]) for row, sample in grown if not sample.ending]
+            if not member.moves:
+                yield place, members.pop(place).samples
+        if not members:
             return
-        row_of = _new_rows([move for seat in seats.values() for move in seat.moves])
-        for seat in seats.values():
-            seat.rows = [row_of[move] for move in seat.moves]
+        row_of = _new_rows([move for member in members.values() for move in member.moves])
+        for member in members.values():
+            member.rows = [row_of[move] for move in member.moves]
         parents, tokens = torch.tensor(sorted(row_of, key=row_of.__getitem__)).T
         cache.select(parents)
         logits = cache.feed(tokens[:, None])

@@ -188,7 +188,7 @@ def test_an_engines_settings_make_a_grid():
             {"engine": "llama.cpp", "temp": 0.7},
             "llama.cpp switched these on unasked: top_k=40, top_p=0.95, min_p=0.05.",
         ),
-        ({"engine": "llama.cpp", "mirostat": 2, "temp": 1, "top_k": 5}, "llama.cpp ignores top_k in this setting."),
+        ({"engine": "llama.cpp", "mirostat": 2, "temp": 1, "top_k": 5}, "llama.cpp ignores top_k with Mirostat."),
         ({"engine": "transformers", "do_sample": True}, "transformers switched these on unasked: top_k=50."),
         (
             {"engine": "transformers", "temperature": 0.7},

@@ -8,7 +8,7 @@ from minigpt import MiniGPT, Shape
 from minigpt.decoding.window import Window
 from minigpt.models import adapters, gpt, pretrained
 from minigpt.models.fast import kernels, layers
-from minigpt.models.fast.decoder import Decoder
+from minigpt.models.fast.decoder import FastCache
 from tests.tiny_models import random_gpt
 
 each_block = pytest.mark.parametrize("block", ["classic", "modern"])
@@ -37,10 +37,10 @@ def test_the_fast_layers_give_the_same_logits_and_gradients(block):
 
 def test_the_switch_leaves_only_the_plain_code(monkeypatch):
     model = random_gpt("modern")
-    assert isinstance(adapters.new_kv_cache(model), Decoder)
+    assert isinstance(adapters.new_kv_cache(model), FastCache)
     monkeypatch.setenv("MINIGPT_PLAIN", "1")
     assert adapters.for_whole_windows(model) is model
-    assert not isinstance(adapters.new_kv_cache(model), Decoder)
+    assert not isinstance(adapters.new_kv_cache(model), FastCache)
 
 
 @torch.no_grad()

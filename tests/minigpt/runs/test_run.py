@@ -132,9 +132,20 @@ def test_zeros_inside_a_checkpoint_are_noticed(abc_run):
         lambda block: prune.l1_unstructured(block.up, "weight", 0.7),
         lambda block: setattr(block, "projection", torch.nn.Identity()),
         lambda block: setattr(block, "forward", lambda h, cache: h),
+        lambda block: setattr(block.attention, "rotary", None),
+        lambda block: setattr(block, "norm", torch.nn.LayerNorm(16, elementwise_affine=False).eval()),
         lambda block: block.attention.qkv.weight.data.view(3, 2, -1)[:, 0].zero_(),
     ],
-    ids=["hook", "pre-hook", "pruning", "another layer", "another forward", "a zeroed head"],
+    ids=[
+        "hook",
+        "pre-hook",
+        "pruning",
+        "another layer",
+        "another forward",
+        "no positions",
+        "another norm",
+        "a zeroed head",
+    ],
 )
 @torch.no_grad()
 def test_generation_follows_an_ablated_model(text_run, ablate):

@@ -59,3 +59,8 @@ def test_a_space_at_the_end_of_the_prompt_does_not_spoil_the_log_probs():
     of_a_space = sum(p for text, p in probs.items() if text.startswith(" "))
     expected = [(token[1:], pytest.approx(math.log(probs[token] / of_a_space), abs=1e-4))]
     assert run.log_probs(token[1:], prompt="the ") == expected
+
+
+def test_a_list_of_one_prompt_keeps_its_errors(abc_run):
+    run = minigpt.load(abc_run)
+    assert run.score(prompt=["AB"], texts=8)["samplers"] == run.score(prompt="AB", texts=8)["samplers"]

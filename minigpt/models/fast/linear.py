@@ -1,10 +1,13 @@
-"""A linear layer for generation, which multiplies a few rows by the same weight at every step."""
+"""A linear layer for generation, which multiplies a few rows by the same weight at every step.
+
+oneDNN is a library of CPU kernels inside PyTorch. It is faster than the default for all but the smallest products.
+"""
 
 from functools import cached_property
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from minigpt.models.fast import kernels
 
@@ -12,13 +15,13 @@ WORTH_ONE_DNN = 2**20  # multiplications. A smaller product takes less time than
 USES_BEFORE_PACKING = 2  # packing a weight takes as long as a few products
 
 
-class Product:
+class FastLinear:
     """Returns x · weightᵀ + bias for rows x (N, C), in the way that is fastest for their number."""
 
-    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
-        self.weight = weight.detach()
-        self.bias = None if bias is None else bias.detach()
-        self.rows_for_one_dnn = max(2, WORTH_ONE_DNN // weight.numel()) if kernels.has_one_dnn() else torch.inf
+    def __init__(self, layer: nn.Linear) -> None:
+        self.weight = layer.weight.detach()
+        self.bias = None if layer.bias is None else layer.bias.detach()
+        self.rows_for_one_dnn = max(2, WORTH_ONE_DNN // self.weight.numel()) if kernels.has_one_dnn() else torch.inf
         self.large_uses = 0
 
     def __call__(self, x: Tensor) -> Tensor:
