@@ -105,7 +105,7 @@ def _scores(title: str, result: Mapping[str, Any]) -> Page:
     for row in rows:
         if row["failed"]:
             page.say(show_line(f"{row['failed']:.0%} of the samples of {row['label']} failed their constraint."))
-    _say_if_unfinished(page, result)
+    _add_notes(page, result)
     return page
 
 
@@ -135,11 +135,13 @@ def _side_by_side(title: str, result: Mapping[str, Any]) -> Page:
             label = show_line(row["sampler"]) if row["sample"] == 1 else ""
             page.say(f"{label:{width}}  {show_typed(row['text'])}{'  (failed)' if row['failed'] else ''}")
     page.say('No line has the key "answer", so the samples are not marked.')
-    _say_if_unfinished(page, result)
+    _add_notes(page, result)
     return page
 
 
-def _say_if_unfinished(page: Page, result: Mapping[str, Any]) -> None:
+def _add_notes(page: Page, result: Mapping[str, Any]) -> None:
+    for note in result["notes"]:
+        page.say(show_line(note))
     if result["unfinished"]:
         page.say(f"It was stopped. The last {result['unfinished']:,} questions were not finished, and are left out.")
 

@@ -98,6 +98,8 @@ def run(flags: Namespace) -> None:
     settings = (sweep(len(first.tokenizer)) if flags.sweep else []) + given_settings(flags)
     samplers = [] if flags.text else samplers_for(first, settings)
     prompt = prompts if len(prompts) > 1 else prompts[0] if prompts else first.prompt
+    for note in dict.fromkeys(note for each in prompts for note in first.notes_on(first.prepare(each))):
+        print(note, file=sys.stderr)
     text = _read_text(flags, first) if flags.text else None
     with progress_bar("Scoring", len(runs)) as advance:
         results: list[dict[str, Any]] = [

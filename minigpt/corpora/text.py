@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from minigpt import limits
-from minigpt.corpora.copying import CopyFinder
+from minigpt.corpora.copying import STRETCH, CopyFinder
 from minigpt.corpora.list_detection import spread_sample
 from minigpt.corpora.listing import count_of
 from minigpt.corpora.parts import END_CHARACTERS, Parts, Source, read_parts
@@ -194,12 +194,14 @@ class Text:
             for sample, own in zip(samples, stretches, strict=True)
         ]
 
-    def share_in_training_part(self, text: str) -> float:
-        """Returns about how much of another text the training part has too, from places all through that text."""
+    def share_in_training_part(self, text: str) -> float | None:
+        """Returns about how much of another text the training part has too, or None if it is too short to tell."""
         text = normalise(text)
         if self.is_list:
             items = [line for line in text.split("\n") if line.strip()] or [""]
             return sum(item in self._items or item.strip() in self._items for item in items) / len(items)
+        if len(text) < STRETCH:
+            return None
         pieces = [text[start : start + 200] for start in range(0, max(1, len(text)), max(200, len(text) // 500))]
         copied = sum(end - start for stretches in self._copied_stretches(pieces) for start, end in stretches)
         return copied / max(1, sum(map(len, pieces)))

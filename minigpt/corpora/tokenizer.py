@@ -83,7 +83,8 @@ class Vocabulary:
     def spelled(self, text: str) -> str:
         """Returns the text spelled in this vocabulary's characters. Raises InputError if it has others."""
         clean = normalise(text)
-        for spelling in (clean, text):  # a language may emit a letter and its accent as two tokens
+        # A language may emit a carriage return, or a letter and its accent as two tokens.
+        for spelling in (text, clean) if "\r" in self.ids else (clean, text):
             if self.ids.keys() >= set(spelling):
                 return spelling
         unknown = next(character for character in clean if character not in self.ids)

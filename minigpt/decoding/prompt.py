@@ -50,17 +50,30 @@ class Prompt:
 def own_prompt(text: str, tokenizer: Tokenizer, framing: Framing, model: Model | None) -> Prompt:
     """Returns the prompt in our own tokens. Given the model, it heals a prompt that ends inside a token."""
     typed = tokenizer.encode(text)
-    prompt = _framed(typed, tokenizer, framing)
+    prompt = framed_prompt(typed, tokenizer, framing)
     if not typed or not model:
         return prompt
     ids, tail = _likeliest_reading(typed, list(framing.lead_in), tokenizer, model)
-    return replace(_framed(ids, tokenizer, framing), tail=tail) if tail else prompt
+    return framed_prompt(ids, tokenizer, framing, tail)
 
 
-def _framed(typed: list[int], tokenizer: Tokenizer, framing: Framing) -> Prompt:
+def framed_prompt(typed: list[int], tokenizer: Tokenizer, framing: Framing, tail: str = "") -> Prompt:
     """An item always follows the lead-in. In prose and in a language, only an empty prompt is replaced by it."""
     lead_in = list(framing.lead_in) if framing.end is not None or not typed else []
-    return Prompt(lead_in + typed, tokenizer, () if framing.end is None else (framing.end,), len(lead_in))
+    ends = () if framing.end is None else (framing.end,)
+    return Prompt(lead_in + typed, tokenizer, ends, len(lead_in), tail)
+
+
+def split_inside_a_token(tokens: Sequence[str], typed: str) -> tuple[int, str] | None:
+    """Finds the token in which the typed start of a text ends. Returns its place, and the part of it that was typed.
+
+    For the tokens `of`, ` your` and the start `of you`, that is (1, ` you`). If no token is split, it returns None.
+    """
+    for place, token in enumerate(tokens):
+        if not typed.startswith(token):
+            return (place, typed) if typed and token.startswith(typed) else None
+        typed = typed.removeprefix(token)
+    return None
 
 
 class _Reading(NamedTuple):

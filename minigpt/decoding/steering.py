@@ -122,7 +122,7 @@ def bias_vector(bias: Bias, vocabulary: int, tokens: Sequence[str] | None) -> Te
 
 def _not_a_token(text: str, tokens: Sequence[str] | None) -> str:
     if tokens is None:
-        return f"logit_bias names {text!r} by its text, and no tokenizer was given. Name it by its id."
+        return f"logit_bias names {text!r} by its text, and no tokenizer was given. Give one, or name it by its id."
     hint = f" With a space before it, {' ' + text!r} is one." if f" {text}" in tokens else ""
     return f"logit_bias needs single tokens, and {text!r} is not one.{hint} To keep a word out, use ban."
 

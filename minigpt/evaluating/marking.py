@@ -66,10 +66,10 @@ def _has_word(text: str, word: re.Pattern[str]) -> bool:
 
 
 def _stands_alone(before: str, word: str, after: str) -> bool:
-    """`12` is not in `120`, `12.5` or `-12`. `C++` needs no space after it, and neither does `서울`."""
-    if word[0].isdigit() and re.search(r"(\d[.,]|(?<![\w)])-)$", before[-2:]):
+    """`12` is not in `120`, `12.5`, `.12`, `5/12` or `-12`. `C++` needs no space after it, and neither does `서울`."""
+    if word[0].isdigit() and re.search(r"(\d[.,/]|(?<![\w).])[-.])$", before[-2:]):
         return False
-    if word[-1].isdigit() and re.match(r"[.,]\d", after):
+    if word[-1].isdigit() and re.match(r"[.,/]\d", after):
         return False
     return not _are_one_word(before[-1:], word[0]) and not _are_one_word(word[-1], after[:1])
 

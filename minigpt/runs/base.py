@@ -150,7 +150,10 @@ class BaseRun(ABC):
 
     @abstractmethod
     def continuation(self, prompt: str, text: str) -> tuple[Prompt, list[int]]:
-        """Returns the prompt as the model is given it, and the tokens with which the model would write the text."""
+        """Returns the prompt as the model is given it, and the tokens with which the model would write the text.
+
+        If one token spans both, as ` your` does for `of you` and `r`, the prompt's part of it is the prompt's tail.
+        """
 
     @abstractmethod
     def clean(self, text: str) -> str:

@@ -6,7 +6,7 @@ from minigpt.corpora.splitting import framed, lines_of
 from minigpt.corpora.text import windows_of
 from minigpt.corpora.tokenizer import Vocabulary, normalise
 from minigpt.corpora.windows import Validation
-from minigpt.decoding.prompt import Prompt, own_prompt
+from minigpt.decoding.prompt import Prompt, framed_prompt, own_prompt, split_inside_a_token
 from minigpt.interfaces import Framing
 from minigpt.runs.run import Run
 
@@ -29,6 +29,10 @@ class OwnTokensRun(Run):
 
     def continuation(self, prompt: str, text: str) -> tuple[Prompt, list[int]]:
         tokenizer = self.tokenizer.keeping_apart(self.end_character)
+        whole = tokenizer.encode(prompt + text)
+        if split := split_inside_a_token([tokenizer.tokens[token] for token in whole], self.clean(prompt)):
+            place, tail = split
+            return framed_prompt(whole[:place], self.tokenizer, self.framing, tail), whole[place:]
         healed = self.prepare(prompt)
         ids = tokenizer.encode(healed.tail + text)
         if ids and tokenizer.tokens[ids[0]].startswith(healed.tail):

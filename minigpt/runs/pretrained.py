@@ -1,6 +1,8 @@
 """A model from Hugging Face, or from a folder that transformers saved."""
 
+import operator
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from minigpt.corpora.pretrained_tokenizer import PretrainedTokenizer
 from minigpt.corpora.tokenizer import Vocabulary
 from minigpt.corpora.windows import Validation, consecutive
 from minigpt.decoding import settings
-from minigpt.decoding.prompt import Prompt
+from minigpt.decoding.prompt import Prompt, split_inside_a_token
 from minigpt.decoding.sampler import Sampler
 from minigpt.interfaces import Framing
 from minigpt.limits import InputError
@@ -114,14 +116,16 @@ class PretrainedRun(TransformersRun):
         return whole
 
     def continuation(self, prompt: str, text: str) -> tuple[Prompt, list[int]]:
-        if not self.chat and prompt.endswith(" ") and prompt.strip():
-            # The space usually belongs to the text's first token, which is then scored among those that start with one.
-            ids = self._encode_after(prompt[:-1], f" {text}")
-            first = self.tokenizer.tokens[ids[0]] if ids else ""
-            if first.startswith(" ") and first != " ":
-                return replace(self.prepare(prompt[:-1]), tail=" "), ids
-        before = self._in_chat_template(prompt) if self.chat else prompt
-        return self.prepare(prompt), self._encode_after(before, text)
+        given = self.prepare(prompt)
+        if self.chat:
+            return given, self._encode_after(self._in_chat_template(prompt), text)
+        whole = self.tokenizer.encode(prompt + text)
+        shared = sum(1 for _ in takewhile(bool, map(operator.eq, given.ids, whole)))  # the ids that both start with
+        last_typed = "".join(self.tokenizer.tokens[token] for token in given.ids[shared:])
+        if shared and (split := split_inside_a_token([self.tokenizer.tokens[i] for i in whole[shared:]], last_typed)):
+            place, tail = split
+            return replace(given, ids=whole[: shared + place], tail=tail), whole[shared + place :]
+        return given, self._encode_after(prompt, text)
 
     def _encode_after(self, before: str, text: str) -> list[int]:
         """Some tokenizers put a space before a text that stands alone, so the text is encoded after something."""

@@ -218,8 +218,11 @@ class Run(BaseRun):
         limits.check("samples", samples)
         limits.check("samples of all questions", len(asked) * len(samplers) * samples)
         limits.check_whole("seed", seed, least=0)
+        self.stops(stop)  # so that a bad stop is not blamed on a question
         widest = max(samplers, key=lambda sampler: sampler.width)  # it is the one that may pass a limit
-        model, writers = self.as_model(), []
+        model = self.as_model()
+        writers = []
+        first_places: dict[str, str] = {}  # of each note
         for number, question in enumerate(asked):
             try:
                 run = self.with_system(question.system)
@@ -227,7 +230,10 @@ class Run(BaseRun):
             except InputError as error:
                 raise InputError(f"{question.place}: {error}") from None
             writers.append([replace(first, model=model, sampler=sampler) for sampler in samplers])
-        return evaluate(asked, writers, samples, pattern, progress)
+            for note in run.notes_on(first.prompt):
+                first_places.setdefault(note, question.place)
+        notes = [f"{place}: {note}" for note, place in first_places.items()]
+        return evaluate(asked, writers, samples, pattern, progress) | {"notes": notes}
 
     @torch.inference_mode()
     def log_probs(self, text: str, prompt: str | None = None) -> list[tuple[str, float]]:
@@ -240,9 +246,10 @@ class Run(BaseRun):
 
     def _log_probs_after(self, prompt: str, text: str) -> list[tuple[str, float]]:
         given, ids = self.continuation(prompt, text)
+        if not text or not ids:
+            return []
         tokens = [self.tokenizer.tokens[token] for token in ids]
-        if tokens:
-            tokens[0] = tokens[0].removeprefix(given.tail)  # the prompt already holds this part of the first token
+        tokens[0] = tokens[0].removeprefix(given.tail)  # the prompt already holds this part of the first token
         return list(zip(tokens, log_probs_after(self.as_model(), given, ids), strict=True))
 
     def _log_probs_in_windows(self, text: str) -> list[tuple[str, float]]:

@@ -12,8 +12,6 @@ LOGITS_AT_ONCE = 2**26
 @torch.inference_mode()
 def log_probs_after(model: Model, prompt: Prompt, ids: list[int]) -> list[float]:
     """Returns the log-probability of each id, as generation would give it."""
-    if not ids:
-        return []
     seen = [*prompt.ids, *ids[:-1]]
     if len(seen) <= min(model.context, LOGITS_AT_ONCE // len(prompt.tokenizer)):
         logits = model(torch.tensor([seen]))[0, -len(ids) :]

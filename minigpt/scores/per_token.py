@@ -77,7 +77,7 @@ class TokenScorer:
             mean = by_window @ window_weights / window_weights.sum()
             variance = (by_window - mean).square() @ window_weights / window_weights.sum()
             means[name] = mean.item()
-            means[f"{name}_se"] = (variance / max(draws - 1, 1)).sqrt().item()
+            means[f"{name}_se"] = (variance / (draws - 1)).sqrt().item() if draws > 1 else None
         return means
 
     def _sampled(self, sampler: Sampler, logits: Tensor, batch: Validation) -> Tensor:

@@ -206,3 +206,8 @@ def test_a_drawn_text_follows_the_prompt():
     for text, count in counts.items():
         assert count / 1000 == pytest.approx(language.probability(text, "AB"), abs=0.05)
     assert language.log_probability("CAB" * 5000, "AB") == pytest.approx(5000 * math.log(0.6))
+
+
+def test_a_language_may_write_windows_line_ends():
+    language = written(r'phrases: {"a\r\n": 1}')
+    assert language.probability("\r\na\r\n", prompt="a") == 1

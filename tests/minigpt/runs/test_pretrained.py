@@ -276,6 +276,11 @@ def test_explain_says_that_a_space_at_the_end_spoils_the_prompt(small):
     assert "ends in a space" not in str(minigpt.load(small).explain("the old"))
 
 
+def test_eval_names_the_first_question_that_ends_in_a_space(small):
+    (note,) = minigpt.load(small).eval([{"prompt": text} for text in ("a", "a ", "b ")], [{}], 1, 1)["notes"]
+    assert note.startswith("Question 2: The prompt ends in a space")
+
+
 @pytest.mark.network
 @pytest.mark.parametrize(("source", "chat"), [(DISTIL, False), (SMOL, False), (SMOL, True)])
 def test_a_real_model_equals_transformers(source, chat):

@@ -64,3 +64,22 @@ def test_a_space_at_the_end_of_the_prompt_does_not_spoil_the_log_probs():
 def test_a_list_of_one_prompt_keeps_its_errors(abc_run):
     run = minigpt.load(abc_run)
     assert run.score(prompt=["AB"], texts=8)["samplers"] == run.score(prompt="AB", texts=8)["samplers"]
+
+
+def test_log_probs_scores_the_token_that_spans_the_end_of_the_prompt(subword_run):
+    run = minigpt.load(subword_run)
+    assert run.log_probs("", "the riv") == []
+    after_the = run.model(torch.tensor([run.tokenizer.encode("the")]))[0, -1].softmax(-1).tolist()
+    probs = dict(zip(run.tokenizer.tokens, after_the, strict=True))
+    for word in (" river", " mill", " turns", " the"):
+        for cut in range(1, len(word)):
+            expected = probs[word] / sum(p for token, p in probs.items() if token.startswith(word[:cut]))
+            assert run.log_probs(word[cut:], "the" + word[:cut]) == [
+                (word[cut:], pytest.approx(math.log(expected), abs=1e-3))
+            ]
+
+
+def test_what_a_short_text_cannot_show_is_unknown(text_run, text_file):
+    run, text = minigpt.load(text_run), text_file.read_text(encoding="utf-8")[:12]
+    assert run.loss(text)["loss_se"] is None
+    assert run.share_trained_on(text) is None
