@@ -26,7 +26,7 @@ from minigpt.runs.own_tokens import OwnTokensRun
 from minigpt.scores.inspection import inspect_samples
 from minigpt.scores.moments import Means
 from minigpt.scores.per_token import TokenScorer
-from minigpt.searches.writing import Writer
+from minigpt.searches.writing import Writer, write_each
 from minigpt.support.display import show_argument
 
 # `repeated` and `copied` are measured on this many samples, with room for at least this many characters.
@@ -78,8 +78,9 @@ class TrainedRun(OwnTokensRun):
             return super().sample_scores(samplers, prompt, seed)
         count = INSPECTED_ITEMS if self.is_list else INSPECTED_SAMPLES
         length = Length(max(INSPECTED_LENGTH, self.sample_length))
-        writers = [Writer(self.as_model(), prompt, sampler, length, seed) for sampler in samplers]
-        texts = [[sample.text for sample in writer.write(count)] for writer in writers]
+        model = self.as_model()
+        writers = [Writer(model, prompt, sampler, length, seed) for sampler in samplers]
+        texts = [[sample.text for sample in samples] for samples in write_each(writers, count)]
         return [dict(each.scores) for each in inspect_samples(texts, self._text, prompt)]
 
     def about_left_out_settings(self) -> str | None:

@@ -22,7 +22,7 @@ from minigpt.scores.moments import Means
 from minigpt.scores.names import OF_TEXTS, PER_TOKEN, TEXTS_PER_EPOCH
 from minigpt.scores.per_token import TokenScorer
 from minigpt.scores.whole_text import TextScorer, is_steered
-from minigpt.searches.writing import Writer
+from minigpt.searches.writing import Writer, write_each
 
 LONGEST = 64  # each epoch scores texts of at most this many tokens
 BARS_IN_THE_TAB, BEAM_STEPS = 8, 32
@@ -119,7 +119,6 @@ class Reporter:
         if scored_ids and are_enough and not any(map(is_steered, self.samplers)):
             ids = torch.cat(scored_ids, 1)[:, : self.count].tolist()
             return [list(map(self.tokenizer.decode, rows)) for rows in ids], [[False] * self.count for _ in ids]
-        samples = [
-            Writer(model, prompt, each, Length(self.length), self.seed).write(self.count) for each in self.samplers
-        ]
+        writers = [Writer(model, prompt, sampler, Length(self.length), self.seed) for sampler in self.samplers]
+        samples = write_each(writers, self.count)
         return [[each.text for each in own] for own in samples], [[each.failed for each in own] for own in samples]

@@ -109,5 +109,11 @@ def write_all(writers: Sequence[Writer], count: int) -> Iterator[Written]:
     return ((place, writer.write(count)) for place, writer in enumerate(writers))
 
 
+def write_each(writers: Sequence[Writer], count: int) -> list[list[Sample]]:
+    """Returns this many samples from each of the writers, which share a model, in the writers' order."""
+    by_place = dict(write_all(writers, count)) if writers else {}
+    return [by_place[place] for place in range(len(writers))]
+
+
 def _in_parts(count: int, size: int) -> Iterator[range]:
     return (range(first, min(first + size, count)) for first in range(0, count, size))

@@ -52,7 +52,7 @@ def test_the_parts_train_and_their_checkpoint_loads_both_ways():
     module, run = GPTModule.load_from_checkpoint(path), minigpt.load(path)
     assert run.next_token_probs("AB")["C"] == pytest.approx(0.6, abs=0.02)
     (found,) = Trainer(callbacks=[Samples()], logger=False, **QUIET).validate(module, LanguageDataModule("abc"))
-    assert found["val/kl"] == pytest.approx(run.score()["kl"], abs=1e-6)
+    assert found["val/kl"] == pytest.approx(run.score([])["kl"], abs=1e-6)
     assert found["tv/greedy"] == pytest.approx(0.1333, abs=0.001)
     logged = events(trainer.log_dir)
     assert len(logged["next_token"]) == len(logged["samples/greedy/text_summary"]) == 5
@@ -120,7 +120,7 @@ def test_checkpoints_alone_writes_what_load_opens(text_file):
     trainer = Trainer(max_epochs=1, callbacks=[Checkpoints(), Signals(), TrigramBaseline()], **QUIET)
     trainer.fit(GPTModule(data.vocabulary), data)
     run = minigpt.load(trainer.checkpoint_callback.best_model_path)
-    assert run.score()["loss"] == pytest.approx(float(trainer.callback_metrics["val/loss"]), abs=1e-5)
+    assert run.score([])["loss"] == pytest.approx(float(trainer.callback_metrics["val/loss"]), abs=1e-5)
 
 
 def test_weight_averaging_keeps_its_own_rate():

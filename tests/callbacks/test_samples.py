@@ -36,7 +36,7 @@ def test_every_epoch_is_in_tensorboard_once(abc_run):
 
 def test_the_logged_losses_are_those_of_the_saved_model(abc_run, text_run):
     for run in (abc_run, text_run):
-        scores = minigpt.load(run / "checkpoints/last.ckpt").score()
+        scores = minigpt.load(run / "checkpoints/last.ckpt").score([])
         logged = {name: events(run)[f"val/{name}"][-1][1] for name in ("loss", "floor", "kl") if scores[name]}
         assert logged == pytest.approx({name: scores[name] for name in logged}, abs=1e-6)
 

@@ -70,7 +70,7 @@ def test_two_processes_train_stop_and_resume(text_file):
     assert unbroken.communicate(timeout=120)[0].count("Watch:") == 1
     assert os.listdir("runs") == ["words"]
     assert len(list(Path("runs/words").glob("events.*"))) == 1
-    whole = minigpt.load("runs/words/checkpoints/last.ckpt").score()["loss"]
+    whole = minigpt.load("runs/words/checkpoints/last.ckpt").score([])["loss"]
     assert events("runs/words")["val/loss"][-1][1] == pytest.approx(whole, abs=1e-5)
 
     process = start(*flags, "--run_dir", "run")

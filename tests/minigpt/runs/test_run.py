@@ -22,7 +22,7 @@ def test_a_checkpoint_alone_is_enough(abc_run):
     assert run.next_token_probs("AB") == pytest.approx({"A": 0, "B": 0, "C": 0.6, "D": 0.4}, abs=0.005)
     assert run.tokenizer.encode("AB") == [0, 1]
     assert not run.model.training
-    assert run.score()["kl"] <= 1e-4
+    assert run.score([])["kl"] <= 1e-4
     assert "parameters=3220" in repr(run)
 
 
@@ -51,7 +51,7 @@ def test_the_loss_on_text_covers_every_held_out_character(text_run, text_file):
     run, held_out = minigpt.load(text_run), torch.tensor(Text(text_file).held_out.tolist())
     windows = [held_out[start : start + 17] for start in range(0, len(held_out) - 1, 16)]
     total = sum(torch.nn.functional.cross_entropy(run.model(w[None, :-1])[0], w[1:], reduction="sum") for w in windows)
-    assert run.score()["loss"] == pytest.approx(total.item() / (len(held_out) - 1), abs=1e-5)
+    assert run.score([])["loss"] == pytest.approx(total.item() / (len(held_out) - 1), abs=1e-5)
 
 
 @pytest.mark.parametrize("kind", ["text_run", "subword_run"])
