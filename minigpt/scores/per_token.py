@@ -1,5 +1,6 @@
 """The per-token scores of a model, and of each sampler on top of it, over fixed windows of a corpus."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import torch
@@ -68,12 +69,15 @@ class TokenScorer:
 
     def _means(self, scores_by_batch: Iterable[Scores]) -> Means:
         """Returns each score's weighted mean. Its standard error treats the windows as the independent draws."""
-        parts = list(scores_by_batch)
+        sums: dict[str, list[float]] = defaultdict(list)  # per window. Many small tensors would fragment the memory
+        for scores, batch in zip(scores_by_batch, self.batches, strict=True):
+            for name, values in scores.items():
+                sums[name] += (values * batch.weights).sum(1).tolist()
         window_weights = self.weights.sum(1, dtype=torch.float64)  # (N,)
         draws = self.weights[:, 0].sum().item() if self.has_truth else len(self.weights)
         means: Means = {}
-        for name in parts[0]:
-            by_window = (torch.cat([part[name] for part in parts]) * self.weights).sum(1) / window_weights
+        for name in sums:
+            by_window = torch.tensor(sums[name], dtype=torch.float64) / window_weights
             mean = by_window @ window_weights / window_weights.sum()
             variance = (by_window - mean).square() @ window_weights / window_weights.sum()
             means[name] = mean.item()

@@ -69,6 +69,8 @@ class FastCache:
         layers_of = _modern_layers if model.modern else _classic_layers
         self.blocks: list[Any] = [layers_of(block) for block in model.blocks]
         self.length = 0
+        D = model.shape.width // self.heads
+        self.buffer = self.embeddings.new_empty(len(self.blocks), 2, 1, self.heads, model.context, D)
         self._allocate(batch=1)
         if model.modern:
             rotary: Any = model.get_submodule("blocks.0.attention.rotary")
@@ -102,9 +104,10 @@ class FastCache:
         self.length = 0
 
     def _allocate(self, batch: int) -> None:
-        """Makes room for all the keys and values, (blocks, 2, B, H, context, D)."""
-        D = self.model.shape.width // self.heads
-        self.memory = self.embeddings.new_empty(len(self.blocks), 2, batch, self.heads, self.model.context, D)
+        """Makes room for all the keys and values, (blocks, 2, B, H, context, D). The buffer only grows."""
+        if batch > self.buffer.shape[2]:
+            self.buffer = self.buffer.new_empty(*self.buffer.shape[:2], batch, *self.buffer.shape[3:])
+        self.memory = self.buffer.narrow(2, 0, batch)
         self.memory_by_block = self.memory.unbind()
 
     def _modern(self, ids: Tensor) -> Tensor:

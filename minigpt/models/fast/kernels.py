@@ -12,6 +12,7 @@ from minigpt.models import adapters
 from minigpt.support.fast_paths import replaces
 
 FEW_ROWS = 16
+NARROWEST_FOR_ONE_DNN = 64  # for narrower rows it is no faster, and it compiles a kernel for each new number of rows
 SHORTEST_ROW = 1e-2  # in a row that is shorter than this, RMSNorm's epsilon may show
 
 
@@ -104,7 +105,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 def suits_one_dnn(x: Tensor, weight: Tensor) -> bool:
     """Whether the product is large enough to repay oneDNN's set-up, in arithmetic or in weights to read."""
     rows = x.numel() // x.shape[-1]
-    if x.shape[-1] < 64 or max(rows, 4) * weight.numel() < 2**21:
+    if x.shape[-1] < NARROWEST_FOR_ONE_DNN or max(rows, 4) * weight.numel() < 2**21:
         return False
     return _is_float32_on_a_cpu(x, weight) and has_one_dnn()
 

@@ -21,7 +21,8 @@ class FastLinear:
     def __init__(self, layer: nn.Linear) -> None:
         self.weight = layer.weight.detach()
         self.bias = None if layer.bias is None else layer.bias.detach()
-        self.rows_for_one_dnn = max(2, WORTH_ONE_DNN // self.weight.numel()) if kernels.has_one_dnn() else torch.inf
+        suits_one_dnn = kernels.has_one_dnn() and layer.in_features >= kernels.NARROWEST_FOR_ONE_DNN
+        self.rows_for_one_dnn = max(2, WORTH_ONE_DNN // self.weight.numel()) if suits_one_dnn else torch.inf
         self.large_uses = 0
 
     def __call__(self, x: Tensor) -> Tensor:
