@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from minigpt.plots import Picture
 from minigpt.plots.bars import FAINT
 from minigpt.plots.curves import Point
-from minigpt.plots.fonts import make_literal, wrap_label
+from minigpt.plots.fonts import add_legend, make_literal, wrap_label
 from minigpt.support.display import show_line
 
 MARKERS = "os^DvP<X>"  # 9 shapes and 10 colours give 90 different pairs
@@ -59,9 +59,7 @@ def draw_accuracy(title: str, points: Sequence[Point], votes: Sequence[Point] = 
 
     make_literal(figure.text(0.02, 1 - 0.1 / height, "\n".join(heading), va="top", fontsize=9))
     corner = (0.02, (legend_height + 0.1) / height)
-    legend = figure.legend(handles, entries, loc="upper left", bbox_to_anchor=corner, frameon=False, fontsize=8)
-    for text in legend.get_texts():
-        make_literal(text)
+    add_legend(figure, handles, entries, loc="upper left", bbox_to_anchor=corner)
     return figure
 
 

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from minigpt.plots import Picture
-from minigpt.plots.fonts import drawable, families_for, make_literal, wrap_label
+from minigpt.plots.fonts import add_legend, drawable, families_for, wrap_label
 from minigpt.support.display import show_line
 
 INK = "#1a1a1a"
@@ -133,11 +133,9 @@ def _draw_tail(figure: Figure, before: Tensor, tails: Mapping[str, Tail], letter
         axes.loglog(shown, values, "o-", markevery=[-1], markersize=4, linewidth=1, label=name)
     axes.set(xlabel="rank", ylabel="probability", ylim=(max(1e-10, axes.get_ylim()[0]), 1.5))
     axes.spines[["right", "top"]].set_visible(False)
-    legend = axes.legend(
-        loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=8, title="tokens kept", title_fontsize=8
-    )
-    for text in legend.get_texts():
-        make_literal(text)
+    entries = [str(line.get_label()) for line in axes.lines]
+    place = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+    add_legend(axes, list(axes.lines), entries, title="tokens kept", title_fontsize=8, **place)
 
 
 def pixels(figure: Figure) -> NDArray[np.uint8]:

@@ -2,9 +2,14 @@
 
 import re
 import textwrap
+from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 from matplotlib import font_manager
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 
@@ -26,6 +31,14 @@ def make_literal(label: Text) -> None:
     """Makes a matplotlib label show its text as typed: in fonts that have its characters, and never as mathtext."""
     text = drawable(label.get_text())
     label.set(text=text, fontfamily=families_for(text), parse_math=False)
+
+
+def add_legend(parent: Axes | Figure, handles: Sequence[Artist], entries: Sequence[str], **options: Any) -> None:
+    """Adds a legend that shows each entry as typed. Matplotlib itself may drop one that starts with an underscore."""
+    legend = parent.legend(handles, [""] * len(entries), frameon=False, fontsize=8, **options)
+    for label, entry in zip(legend.get_texts(), entries, strict=True):
+        label.set_text(entry)
+        make_literal(label)
 
 
 def wrap_label(label: str, width: int) -> list[str]:

@@ -76,3 +76,7 @@ def test_a_point_without_an_error_has_no_bar():
     _, _, collections = figure.axes[0].containers[0]
     bars = [bar.tolist() for collection in collections for bar in collection.get_segments() if len(bar)]
     assert bars == [[[-0.25, 0], [0.25, 0]], [[0, -0.5], [0, 0.5]]]
+
+
+def test_the_legend_keeps_a_label_that_starts_with_an_underscore():
+    assert [text.get_text() for text in tail_with("_mine").axes[0].get_legend().get_texts()] == ["before", "_mine: 2"]
