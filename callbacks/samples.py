@@ -57,7 +57,7 @@ class Samples(Callback):
         self.samplers = settings.samplers_from(samplers)
         limits.check("samples", count)
         limits.check("length", length)
-        limits.check("characters in all samples", length * sum(each.texts_for(count) for each in self.samplers))
+        limits.check("characters in all samples", length * sum(each.texts_needed_for(count) for each in self.samplers))
         limits.check_whole("seed", seed, least=0)
         limits.check("context", 1 if context is None else context)
         self.prompt, self.count, self.length, self.seed = prompt, count, length, seed

@@ -202,9 +202,9 @@ class Text:
             return sum(item in self._items or item.strip() in self._items for item in items) / len(items)
         if len(text) < STRETCH:
             return None
-        pieces = [text[start : start + 200] for start in range(0, max(1, len(text)), max(200, len(text) // 500))]
+        pieces = [text[start : start + 200] for start in range(0, len(text), max(200, len(text) // 500))]
         copied = sum(end - start for stretches in self._copied_stretches(pieces) for start, end in stretches)
-        return copied / max(1, sum(map(len, pieces)))
+        return copied / sum(map(len, pieces))
 
     def _copied_stretches(self, samples: list[str]) -> list[list[Stretch]]:
         unknown = len(self.alphabet)  # no character of the text has this id

@@ -50,9 +50,8 @@ class Prompt:
 def own_prompt(text: str, tokenizer: Tokenizer, framing: Framing, model: Model | None) -> Prompt:
     """Returns the prompt in our own tokens. Given the model, it heals a prompt that ends inside a token."""
     typed = tokenizer.encode(text)
-    prompt = framed_prompt(typed, tokenizer, framing)
     if not typed or not model:
-        return prompt
+        return framed_prompt(typed, tokenizer, framing)
     ids, tail = _likeliest_reading(typed, list(framing.lead_in), tokenizer, model)
     return framed_prompt(ids, tokenizer, framing, tail)
 

@@ -232,7 +232,7 @@ class Sampler:
         """How many texts are written for each sample."""
         return self.num_beams * self.best_of * (self.particles or (1 if self.power == 1 else options.PARTICLES))
 
-    def texts_for(self, samples: int) -> int:
+    def texts_needed_for(self, samples: int) -> int:
         """Returns how many texts are held or written for this many samples. Beam search runs only once for all."""
         return max(samples, self.width) if self.search == "num_beams" else samples * self.width
 

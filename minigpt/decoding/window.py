@@ -1,5 +1,7 @@
 """The part of a growing text that a model can see."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -27,11 +29,15 @@ class Window:
 
     def start(self, prompt: list[int], rows: int = 1) -> Tensor:
         """Reads a prompt once, for all the texts that go on from it. Returns the next token's logits (rows, V)."""
-        self.visible = torch.tensor([self.seen_of(prompt)], dtype=torch.long)
-        logits = self.cache.feed(self.visible)
+        logits = self.start_each([prompt])
         if rows > 1:
             self.select(torch.zeros(rows, dtype=torch.long))
         return logits.expand(rows, -1)
+
+    def start_each(self, prompts: Sequence[list[int]]) -> Tensor:
+        """Reads B prompts of one length, each as a text of its own. Returns the next token's logits (B, V)."""
+        self.visible = torch.tensor([self.seen_of(prompt) for prompt in prompts], dtype=torch.long)
+        return self.cache.feed(self.visible)
 
     def seen_of(self, prompt: list[int]) -> list[int]:
         """Returns the prefix, if the prompt has it, and as many of the prompt's last tokens as then fit."""

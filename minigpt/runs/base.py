@@ -73,7 +73,7 @@ class BaseRun(ABC):
         limit = Length(characters=length, stops=self.stops(stop))
         sampler = Sampler() if sampler is None else sampler
         writer = Writer(self.as_model(), self.prepare(prompt), sampler, limit, seed, stride)
-        limits.check("characters in all samples", sampler.texts_for(samples) * length, least=0)
+        limits.check("characters in all samples", sampler.texts_needed_for(samples) * length, least=0)
         return writer
 
     def samplers_from(self, settings: Samplers | None) -> list[Sampler]:

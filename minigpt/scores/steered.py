@@ -115,9 +115,8 @@ def _follow_batch(writer: Writer, samples: Sequence[Sample], must_end: bool) -> 
     policy = Policy(writer.sampler, prompt, len(samples))
     positions = int((lengths + needs_end).max())
     for position in range(positions):
-        is_possible = (
-            reader.logits.amax(-1, keepdim=True) > NEVER
-        )  # a language has no logits after what it cannot write
+        # A language has no logits after a text that it cannot write.
+        is_possible = reader.logits.amax(-1, keepdim=True) > NEVER
         log_q = policy.log_probs(torch.where(is_possible, reader.logits, 0))
         tokens = torch.tensor([sample.ids[position : position + 1] or [0] for sample in samples])
         log_probs += torch.where(position < lengths, log_q.gather(1, tokens)[:, 0], 0)

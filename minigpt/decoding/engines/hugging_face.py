@@ -8,7 +8,7 @@ DEFAULTS: Values = {
     "do_sample": False,
     "temperature": 1.0,
     "top_h": None,
-    "top_k": 50,
+    "top_k": processor.UNASKED_TOP_K,
     "top_p": 1.0,
     "min_p": None,
     "typical_p": 1.0,

@@ -19,9 +19,8 @@ SPARE_TOKENS = 32
 @replaces(pretrained.reorder_cache)
 def move_few_rows(cache: Any, rows: Tensor) -> bool | None:
     """Copies only the rows that change their place, where the plain form copies all."""
-    if not _is_ordinary(cache):
+    if not grow_in_place(cache):
         return None
-    grow_in_place(cache)
     moved = (rows != torch.arange(len(rows), device=rows.device)).nonzero()[:, 0]
     for layer in cache.layers:
         layer.keys, layer.key_room = _reordered(layer.keys, rows, moved, layer.key_room)
@@ -29,13 +28,18 @@ def move_few_rows(cache: Any, rows: Tensor) -> bool | None:
     return True
 
 
-def grow_in_place(cache: Any) -> None:
-    """Gives each layer a subclass with spare room. The plain form copies all the keys and values to add a token."""
-    if _is_ordinary(cache):
-        for layer in cache.layers:
-            if type(layer).update is not _update:
-                plain_class: Any = type(layer)
-                layer.__class__ = _with_room(plain_class)
+def grow_in_place(cache: Any) -> bool:
+    """Gives each layer a subclass with spare room, and returns whether this kind of cache allows that.
+
+    The plain form copies all the keys and values to add a token.
+    """
+    if not _is_ordinary(cache):
+        return False
+    for layer in cache.layers:
+        if type(layer).update is not _update:
+            plain_class: Any = type(layer)
+            layer.__class__ = _with_room(plain_class)
+    return True
 
 
 def _is_ordinary(cache: Any) -> bool:

@@ -64,8 +64,7 @@ def _read(model: Truth, prompts: Sequence[Sequence[int]]) -> _SharedCache:
         cache, logits = model.read_padded(prompts)
         return _SharedCache(cache, logits, range(model.longest_padded - max(map(len, prompts))))
     window = Window(model)
-    window.visible = torch.tensor([window.seen_of(list(prompt)) for prompt in prompts])
-    return _SharedCache(window, window.cache.feed(window.visible), itertools.count())
+    return _SharedCache(window, window.start_each([list(prompt) for prompt in prompts]), itertools.count())
 
 
 def _groups(writers: Sequence[Writer], count: int) -> Iterator[list[int]]:
